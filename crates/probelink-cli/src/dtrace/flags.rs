@@ -1,0 +1,92 @@
+//! The flags of Apple's `dtrace`, read as its `getopt` reads them: clustered, with operands joined or apart.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+pub const USAGE: &str = "\
+Usage: dtrace -h -s FILE [-o FILE] [-C] [-I DIR] [-D NAME[=VALUE]] [-U NAME] [-x OPTION[=VALUE]]
+
+  -h       Make a C header
+  -s FILE  The provider file, or /dev/stdin
+  -o FILE  The header, or /dev/stdout [default: the provider file's name with .h, in the current folder]
+  -C       Run the C preprocessor first: the one of -x cpppath=PROGRAM, else CC, else cc
+  -I, -D, -U, -H  For the preprocessor
+  -x       Options other than cpp and cpppath are accepted and ignored, as are -32, -64 and -arch
+";
+
+#[derive(Default)]
+pub struct Flags {
+    pub header: bool,
+    pub object: bool,
+    pub version: bool,
+    pub help: bool,
+    pub sources: Vec<PathBuf>,
+    pub output: Option<PathBuf>,
+    pub preprocess: bool,
+    pub preprocessor: Option<OsString>,
+    /// In their order, which matters to `-D` and `-U`.
+    pub preprocessor_flags: Vec<OsString>,
+}
+
+impl Flags {
+    pub fn parse(words: &[OsString]) -> Result<Self, String> {
+        let (mut flags, mut words, mut stray) = (Self::default(), words.iter(), None);
+        while let Some(word) = words.next() {
+            match word.as_bytes() {
+                b"--help" => flags.help = true,
+                b"-32" | b"-64" => {}
+                b"-arch" => _ = words.next(),
+                [b'-', letters @ ..] if !letters.is_empty() => flags.take_cluster(letters, &mut words)?,
+                _ => stray = stray.or(Some(word)),
+            }
+        }
+        match stray {
+            Some(word) if !flags.object => {
+                Err(format!("unexpected argument {}; name a provider file with -s", word.display()))
+            }
+            _ => Ok(flags),
+        }
+    }
+
+    fn take_cluster(&mut self, mut letters: &[u8], words: &mut std::slice::Iter<OsString>) -> Result<(), String> {
+        while let Some(&letter) = letters.split_off_first() {
+            match letter {
+                b'h' => self.header = true,
+                b'G' => self.object = true,
+                b'V' => self.version = true,
+                b'C' => self.preprocess = true,
+                b'H' => self.preprocessor_flags.push("-H".into()),
+                b'q' | b'v' | b'w' | b'Z' => {}
+                b's' | b'o' | b'x' | b'I' | b'D' | b'U' | b'L' | b'X' => {
+                    let joined = Some(OsStr::from_bytes(letters)).filter(|rest| !rest.is_empty());
+                    let operand = joined.or_else(|| words.next().map(OsString::as_os_str));
+                    self.take_operand(
+                        letter,
+                        operand.ok_or_else(|| format!("-{} needs an operand", char::from(letter)))?,
+                    );
+                    break;
+                }
+                _ => {
+                    return Err(format!("-{} is not supported: this dtrace only makes headers", letter.escape_ascii()));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn take_operand(&mut self, letter: u8, operand: &OsStr) {
+        match (letter, operand.as_bytes()) {
+            (b's', _) => self.sources.push(operand.into()),
+            (b'o', _) => self.output = Some(operand.into()),
+            (b'x', b"cpp") => self.preprocess = true,
+            (b'x', option) if let Some(path) = option.strip_prefix(b"cpppath=") => {
+                self.preprocessor = Some(OsStr::from_bytes(path).into())
+            }
+            (b'I' | b'D' | b'U', text) => {
+                self.preprocessor_flags.push(OsStr::from_bytes(&[&[b'-', letter], text].concat()).into())
+            }
+            _ => {}
+        }
+    }
+}

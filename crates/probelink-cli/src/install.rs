@@ -1,0 +1,71 @@
+//! What an installation needs beside the binary: its other names, completions and the manual page.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use clap::CommandFactory;
+use clap_mangen::Man;
+use probelink_files::{At, folder_of};
+
+use crate::output::Out;
+use crate::{Cli, NAMES};
+
+#[derive(clap::Args)]
+pub struct Names {
+    /// The folder for the links [default: that of this program]
+    folder: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct Completions {
+    shell: clap_complete::Shell,
+}
+
+pub fn names(Names { folder }: &Names, out: &mut Out) -> Result<()> {
+    let program = std::env::current_exe()?.canonicalize()?;
+    // A link by name alone survives a move of the whole folder.
+    let target = program.file_name().filter(|_| folder.is_none()).map_or(program.clone(), PathBuf::from);
+    let folder = folder.as_deref().unwrap_or(folder_of(&program));
+    let links = NAMES.map(|(name, _)| folder.join(name));
+    let is_ours = |link: &PathBuf| link.canonicalize().is_ok_and(|found| found == program);
+    if let Some(other) = links.iter().find(|link| link.symlink_metadata().is_ok() && !is_ours(link)) {
+        bail!("{} exists and is not this program; remove it or name another folder", other.display());
+    }
+    std::fs::create_dir_all(folder).at(folder)?;
+    for link in &links {
+        if !is_ours(link) {
+            std::os::unix::fs::symlink(&target, link).at(link)?;
+        }
+        writeln!(out, "{}", link.display())?;
+    }
+    Ok(())
+}
+
+pub fn completions(Completions { shell }: &Completions, out: &mut Out) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(*shell, &mut Cli::command(), "probelink", &mut script);
+    Ok(out.write_all(&script)?)
+}
+
+/// One page, with the flags of every command.
+pub fn manual(out: &mut Out) -> Result<()> {
+    let mut whole = Cli::command().disable_help_subcommand(true);
+    whole.build();
+    let page = Man::new(whole.clone());
+    for render in [Man::render_title, Man::render_name_section, Man::render_synopsis_section, Man::render_extra_section]
+    {
+        render(&page, out)?;
+    }
+    let commands = whole.get_subcommands().flat_map(|command| [command].into_iter().chain(command.get_subcommands()));
+    for command in commands {
+        let mut text = Vec::new();
+        let page = Man::new(command.clone());
+        for render in [Man::render_synopsis_section, Man::render_description_section, Man::render_options_section] {
+            render(&page, &mut text)?;
+        }
+        writeln!(out, ".SH \"{}\"", command.get_bin_name().unwrap_or_default().to_uppercase())?;
+        out.write_all(String::from_utf8(text)?.replace("\n.SH ", "\n.SS ").as_bytes())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,67 @@
+//! `probelink link`
+
+use std::ffi::OsString;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::PathBuf;
+use std::process::{ExitCode, ExitStatus};
+
+use anyhow::{Context, Result};
+use probelink_driver::{Error, Link};
+
+use crate::list;
+use crate::options::{HashConflicts, PassFlags};
+use crate::output::{Out, report_error, warn};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The linker [default: PROBELINK_LINKER, else ld64.lld on the PATH, else that of the Rust toolchain]
+    #[arg(long, value_name = "PROGRAM")]
+    linker: Option<OsString>,
+    /// Write the exact pseudo-probe streams there, as pseudo_probes and pseudo_probe_descs
+    #[arg(long, env = "PROBELINK_PROFILE_DIR", value_name = "DIR")]
+    profile_dir: Option<PathBuf>,
+    /// Show the image's probes afterwards
+    #[arg(long)]
+    list: bool,
+    #[command(flatten)]
+    pass: PassFlags,
+    /// The linker's own arguments
+    #[arg(last = true, required = true)]
+    linker_args: Vec<OsString>,
+}
+
+/// The linker's own status. For one that a signal killed, it is what a shell would report.
+fn pass_on(status: ExitStatus) -> ExitCode {
+    if status.code().is_none() {
+        report_error(Error::LinkerFailed(status));
+    }
+    ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
+}
+
+pub fn run(arguments: Arguments, out: &mut Out) -> Result<ExitCode> {
+    let mut link = Link::default();
+    (link.linker, link.arguments, link.profile_dir) = (arguments.linker, arguments.linker_args, arguments.profile_dir);
+    link.options = arguments.pass.options();
+    link.warn_hash_conflicts = arguments.pass.hash_conflicts == HashConflicts::Warn;
+    let outcome = match link.run() {
+        Err(Error::LinkerFailed(status)) => return Ok(pass_on(status)),
+        Err(Error::Interrupted(signal)) => {
+            // Whoever sent it must see that it worked.
+            signal_hook::low_level::emulate_default_handler(signal)?;
+            return Ok(ExitCode::FAILURE);
+        }
+        outcome => outcome?,
+    };
+    outcome.warnings.iter().for_each(warn);
+    if let Some(mut linker) = outcome.remaining {
+        let status = if arguments.list { linker.status() } else { Err(linker.exec()) };
+        let status = status.with_context(|| format!("cannot run {}", linker.get_program().display()))?;
+        if !status.success() {
+            return Ok(pass_on(status));
+        }
+    }
+    if arguments.list {
+        list::run(&list::Arguments::of(outcome.output), out)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,130 @@
+//! The `probelink` command. Under the name `ld64.probelink` it is `link`, and under the name `dtrace` it is `dtrace`.
+
+mod apply;
+mod btf;
+mod check;
+mod dtrace;
+mod install;
+mod layout;
+mod link;
+mod list;
+mod options;
+mod output;
+mod query;
+mod symbolize;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::format::FmtSpan;
+use tracing_subscriber::prelude::*;
+
+/// The other names of the binary, each with the command that it stands for.
+const NAMES: [(&str, &str); 2] = [("ld64.probelink", "link"), ("dtrace", "dtrace")];
+
+/// A linker pass for probes: working DTrace probes in Mach-O, and exact pseudo probes in Mach-O, ELF and PE
+#[derive(Parser)]
+#[command(
+    name = "probelink",
+    version,
+    after_help = "Exit status: 0; 1 for bad input or a failed check; 2 for bad usage."
+)]
+struct Cli {
+    /// Log each phase and its time; twice for more. RUST_LOG also works
+    #[arg(short, long, global = true, action = clap::ArgAction::Count)]
+    verbose: u8,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a linker, and give its image working probes
+    Link(link::Arguments),
+    /// Patch the sites of an object, archive or universal file for good, and remove its DTrace symbols
+    Apply(apply::Arguments),
+    /// Show the probes of an object, archive or image
+    List(list::Arguments),
+    /// Tell whether dyld and the kernel would take an image's probes
+    Check(check::Arguments),
+    /// Show what COMDAT selection keeps, where it lands, and why the rest is dropped
+    Layout(layout::Arguments),
+    /// Make a C header from a provider file, with the flags of Apple's dtrace
+    #[command(disable_help_flag = true)]
+    Dtrace(dtrace::Arguments),
+    /// Turn addresses into functions and lines, as llvm-symbolizer does
+    Symbolize(symbolize::Arguments),
+    /// Ask an image about its lines, frames, files, functions and probes
+    Query(query::Arguments),
+    /// Write the signatures of an image's probes as BTF
+    Btf(btf::Arguments),
+    /// Create `ld64.probelink` and `dtrace` as links to this program
+    InstallNames(install::Names),
+    /// Print a completion script for a shell
+    Completions(install::Completions),
+    /// Print the manual page
+    Manual,
+}
+
+fn words() -> Vec<OsString> {
+    let mut words: Vec<OsString> = std::env::args_os().collect();
+    let called = words.first().and_then(|program| Path::new(program).file_name());
+    if let Some((_, command)) = NAMES.iter().find(|(name, _)| called.is_some_and(|called| called == *name)) {
+        words.splice(..1, ["probelink", command, "--"].map(OsString::from));
+    }
+    words
+}
+
+fn start_log(verbose: u8) {
+    let filter = match verbose {
+        0 => std::env::var("RUST_LOG").ok().and_then(|filter| filter.parse::<Targets>().ok()),
+        1 => Some(Targets::new().with_default(Level::DEBUG)),
+        _ => Some(Targets::new().with_default(Level::TRACE)),
+    };
+    if let Some(filter) = filter {
+        let format = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_span_events(FmtSpan::CLOSE);
+        let format = format.with_timer(tracing_subscriber::fmt::time::uptime());
+        _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(format).with(filter));
+    }
+}
+
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    // With a handler, a limit on file size is an error like a full disk, and temporary files are still removed.
+    signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Default::default())?;
+    let out = &mut io::BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    let done = |()| ExitCode::SUCCESS;
+    let status = match command {
+        Command::Link(arguments) => link::run(arguments, out),
+        Command::Apply(arguments) => apply::run(&arguments).map(done),
+        Command::List(arguments) => list::run(&arguments, out).map(done),
+        Command::Check(arguments) => check::run(&arguments, out),
+        Command::Layout(arguments) => layout::run(&arguments, out).map(done),
+        Command::Dtrace(arguments) => dtrace::run(&arguments, out),
+        Command::Symbolize(arguments) => symbolize::run(&arguments, out).map(done),
+        Command::Query(arguments) => query::run(&arguments, out).map(done),
+        Command::Btf(arguments) => btf::run(&arguments).map(done),
+        Command::InstallNames(arguments) => install::names(&arguments, out).map(done),
+        Command::Completions(arguments) => install::completions(&arguments, out).map(done),
+        Command::Manual => install::manual(out).map(done),
+    };
+    out.flush()?;
+    status
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse_from(words());
+    start_log(cli.verbose);
+    run(cli.command).unwrap_or_else(|error| {
+        // The reader of a pipe has seen all that it wants.
+        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        output::report_error(format_args!("{error:#}"));
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,83 @@
+//! Flags that several commands share, and the opening of their inputs.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use clap::{Args, ValueEnum};
+use probelink_files::At;
+use probelink_formats::macho::Cpu;
+use probelink_formats::{FileKind, fat};
+use probelink_query::{Image, OpenOptions};
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum HashConflicts {
+    /// Keep both descriptors
+    Allow,
+    /// Keep both, and say so
+    Warn,
+    /// Fail
+    Deny,
+}
+
+#[derive(Args)]
+pub struct PassFlags {
+    /// Keep one copy of every pseudo-probe descriptor, even if no live record mentions it
+    #[arg(long, env = "PROBELINK_KEEP_UNUSED_DESCRIPTORS", value_parser = clap::builder::FalseyValueParser::new())]
+    keep_unused_descriptors: bool,
+    /// What to do when one function has descriptors with two hashes
+    #[arg(long, env = "PROBELINK_HASH_CONFLICTS", value_name = "ACTION", default_value = "allow")]
+    pub hash_conflicts: HashConflicts,
+}
+
+impl PassFlags {
+    pub fn options(&self) -> probelink::Options {
+        let mut options = probelink::Options::default();
+        options.keep_unused_descriptors = self.keep_unused_descriptors;
+        options.deny_hash_conflicts = self.hash_conflicts == HashConflicts::Deny;
+        options
+    }
+}
+
+#[derive(Args, Default, Clone)]
+pub struct ImageFlags {
+    /// The slice of a universal file, such as arm64
+    #[arg(long, global = true, alias = "default-arch")]
+    pub arch: Option<String>,
+    /// The dSYM, if it is not beside the image
+    #[arg(long, global = true, alias = "dsym-hint")]
+    pub dsym: Option<PathBuf>,
+}
+
+impl ImageFlags {
+    pub fn open(&self, path: &Path) -> Result<Image, probelink_query::Error> {
+        let mut options = OpenOptions::default();
+        (options.arch, options.dsym) = (self.arch.clone(), self.dsym.clone());
+        Image::open(path, &options)
+    }
+}
+
+/// A thin file, or the slices of a universal one with their names: all of them, or the one for `arch`.
+pub fn slices<'a>(path: &Path, bytes: &'a [u8], arch: Option<&str>) -> Result<Vec<(Option<String>, &'a [u8])>> {
+    if FileKind::of(bytes) != FileKind::Fat {
+        return Ok(vec![(None, bytes)]);
+    }
+    let mut slices = fat::slices(bytes).at(path)?;
+    if let Some(arch) = arch {
+        let chosen = Cpu::from_name(arch).and_then(|cpu| fat::choose(&slices, cpu));
+        slices = vec![chosen.with_context(|| format!("{}: it has no slice for {arch}", path.display()))?];
+    }
+    if slices.is_empty() {
+        bail!("{}: a universal file with no slices", path.display());
+    }
+    Ok(slices.iter().map(|slice| (Some(slice.cpu.to_string()), slice.bytes)).collect())
+}
+
+pub fn refuse_overwrite(input: &Path, output: &Path) -> Result<()> {
+    let identity =
+        |path: &Path| path.metadata().ok().filter(|found| found.is_file()).map(|found| (found.dev(), found.ino()));
+    if identity(input).is_some() && identity(input) == identity(output) {
+        bail!("{} is both the input and the output", output.display());
+    }
+    Ok(())
+}

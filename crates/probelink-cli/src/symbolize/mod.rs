@@ -1,0 +1,171 @@
+//! `probelink symbolize`
+
+mod print;
+mod request;
+
+use std::ffi::OsString;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use foldhash::{HashMap, HashSet};
+use print::{Answer, Finding, Format, Printer, Style};
+use probelink_files::without_mark;
+use probelink_query::{Address, AddressSpec, Frame, Image, Location};
+use request::{Kind, Request};
+
+use crate::list::entries::Listing;
+use crate::options::ImageFlags;
+use crate::output::{self, Out, report_error, warn};
+use crate::query::resolve;
+
+const MAX_LINE: u64 = 64 << 10;
+
+#[derive(clap::Args)]
+#[command(args_override_self = true)]
+pub struct Arguments {
+    /// The image, for lines that name none
+    #[arg(short = 'e', long, alias = "exe", value_name = "IMAGE")]
+    obj: Option<PathBuf>,
+    /// Show one frame for each address
+    #[arg(long, overrides_with = "inlines")]
+    no_inlines: bool,
+    #[arg(short, long, alias = "inlining", hide = true)]
+    inlines: bool,
+    /// Take addresses as distances from the image's base
+    #[arg(long)]
+    relative_address: bool,
+    /// Also show the DTrace sites and pseudo probes at each address
+    #[arg(long)]
+    probes: bool,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    flags: ImageFlags,
+    /// `[CODE|DATA] [FILE] ADDRESS`, where an address is a number or (SECTION)(+OFFSET) [default: standard input]
+    #[arg(value_name = "ADDRESS")]
+    requests: Vec<OsString>,
+}
+
+/// Each image is opened once, however many lines name it and however they spell its path.
+struct Images<'a> {
+    arguments: &'a Arguments,
+    opened: Vec<Result<Image, String>>,
+    by_path: HashMap<OsString, usize>,
+    warned: HashSet<String>,
+}
+
+impl Images<'_> {
+    fn get(&mut self, path: &Path) -> Result<&Image> {
+        if !self.by_path.contains_key(path.as_os_str()) {
+            let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+            let index = *self.by_path.entry(real.into()).or_insert_with(|| {
+                self.opened.push(self.arguments.flags.open(path).map_err(|error| error.to_string()));
+                self.opened.len() - 1
+            });
+            self.by_path.insert(path.into(), index);
+        }
+        self.opened[self.by_path[path.as_os_str()]].as_ref().map_err(|message| anyhow::anyhow!("{message}"))
+    }
+
+    fn report_new_warnings(&mut self) {
+        let all = self.opened.iter().flatten().flat_map(Image::warnings);
+        all.filter(|warning| self.warned.insert(warning.clone())).for_each(warn);
+    }
+
+    fn find(arguments: &Arguments, image: &Image, kind: Kind, address: Address) -> Result<Finding> {
+        let style = arguments.format.output_style;
+        let mut frames = match kind {
+            Kind::Code if style == Style::Llvm => image.frames(address)?,
+            Kind::Code => image.detailed_frames(address)?,
+            Kind::Frame => bail!("FRAME requests, for local variables, are not supported"),
+            Kind::Data => {
+                let symbol = image.symbol(address);
+                let declared = image.variable(symbol.as_ref().map_or(address, |symbol| symbol.address))?;
+                let by_symbol = || symbol.as_ref()?.file.as_deref().map(Location::in_file);
+                let declared = declared.or_else(by_symbol);
+                return Ok(Finding::Data(symbol, declared));
+            }
+        };
+        if arguments.no_inlines && frames.len() > 1 {
+            let outermost = frames.drain(1..).next_back().unwrap_or_default();
+            // Like llvm-symbolizer: the innermost line, and the symbol's name unless in the manner of addr2line.
+            if style != Style::Gnu {
+                (frames[0].function, frames[0].declaration.address) =
+                    (outermost.function, outermost.declaration.address);
+            }
+        }
+        Ok(Finding::Code(frames))
+    }
+
+    /// A line that cannot be answered gets `??` and an error.
+    fn answer<'l>(&'l mut self, line: &'l [u8]) -> Answer<'l> {
+        let arguments = self.arguments;
+        let request = Request::parse(line, arguments.obj.is_some());
+        let (module, text) = (request.file.or(arguments.obj.as_deref()), String::from_utf8_lossy(request.address));
+        let mut address = if let Ok(AddressSpec::Virtual(given)) = text.parse() { Some(given) } else { None };
+        let found = module.context("the line names no file, and there is no --obj").and_then(|module| {
+            let image = self.get(module)?;
+            let resolved =
+                resolve(image, &text, arguments.relative_address).with_context(|| module.display().to_string())?;
+            address.get_or_insert(resolved);
+            let probes = arguments.probes.then(|| Listing::at(image, resolved)).transpose()?;
+            Ok((Self::find(arguments, image, request.kind, resolved)?, probes))
+        });
+        let error = found.as_ref().err().map(|error| format!("{error:#}"));
+        let unknown = || match request.kind {
+            Kind::Data => (Finding::Data(None, None), None),
+            _ => (Finding::Code(vec![Frame::default()]), None),
+        };
+        let (finding, probes) = found.unwrap_or_else(|_| unknown());
+        Answer { module, address, finding, probes, error }
+    }
+}
+
+fn respond(images: &mut Images, printer: &mut Printer, line: &[u8], out: &mut Out) -> io::Result<()> {
+    let style = images.arguments.format.output_style;
+    let answer = images.answer(line);
+    if style == Style::Json {
+        return output::json(out, &printer.json(&answer));
+    }
+    // A blank line still gets an answer, since a program at the other end of a pipe waits for one.
+    answer.error.iter().filter(|_| !line.trim_ascii().is_empty()).for_each(report_error);
+    printer.text(&answer, out)
+}
+
+fn serve(images: &mut Images, printer: &mut Printer, out: &mut Out) -> Result<()> {
+    let (mut input, mut line) = (BufReader::with_capacity(1 << 16, io::stdin().lock()), Vec::new());
+    loop {
+        if !input.buffer().contains(&b'\n') {
+            images.report_new_warnings();
+            out.flush()?;
+        }
+        line.clear();
+        if input.by_ref().take(MAX_LINE + 1).read_until(b'\n', &mut line).context("standard input")? == 0 {
+            return Ok(());
+        }
+        ensure!(line.len() as u64 <= MAX_LINE, "standard input: a line is longer than the limit of 64 KiB");
+        ensure!(!line.contains(&0), "standard input: it has NUL bytes, so it is UTF-16 or not text; save it as UTF-8");
+        respond(images, printer, without_mark(&line), out)?;
+    }
+}
+
+pub fn run(arguments: &Arguments, out: &mut Out) -> Result<()> {
+    let mut images = Images { arguments, opened: Vec::new(), by_path: HashMap::default(), warned: HashSet::default() };
+    let (mut printer, lines) = (Printer::new(&arguments.format), arguments.requests.iter().map(|word| word.as_bytes()));
+    if let Some(path) = &arguments.obj {
+        images.get(path)?;
+    }
+    if arguments.requests.is_empty() {
+        serve(&mut images, &mut printer, out)?;
+    } else if arguments.format.output_style == Style::Json {
+        output::json(out, &lines.map(|line| printer.json(&images.answer(line))).collect::<Vec<_>>())?;
+    } else {
+        lines.into_iter().try_for_each(|line| respond(&mut images, &mut printer, line, out))?;
+    }
+    images.report_new_warnings();
+    // Freeing the parsed debug information takes longer than the exit that follows.
+    std::mem::forget(images);
+    Ok(())
+}

@@ -1,0 +1,164 @@
+//! Answers in llvm-symbolizer's three styles.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use clap::ValueEnum;
+use foldhash::HashMap;
+use probelink_query::{Address, Frame, Location, Symbol, demangle};
+use serde_json::{Value, json};
+
+use crate::list::entries::Listing;
+use crate::output::Out;
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+#[value(rename_all = "UPPER")]
+pub enum Style {
+    Llvm,
+    Gnu,
+    Json,
+}
+
+#[derive(clap::Args)]
+pub struct Format {
+    /// The form of the answers
+    #[arg(long, default_value = "LLVM", value_name = "STYLE")]
+    pub output_style: Style,
+    /// Show linkage names as they are
+    #[arg(long, overrides_with = "demangle")]
+    no_demangle: bool,
+    #[arg(short = 'C', long, hide = true)]
+    demangle: bool,
+    /// Show the address before each answer
+    #[arg(short, long = "addresses", id = "print_address", alias = "print-address")]
+    addresses: bool,
+    /// Show each frame on one line
+    #[arg(short, long)]
+    pretty_print: bool,
+    /// Show file names without their folders
+    #[arg(short = 's', long)]
+    basenames: bool,
+    /// With `none`, leave out function names
+    #[arg(short, long, num_args = 0..=1, require_equals = true, default_value = "linkage", default_missing_value = "linkage")]
+    #[arg(value_parser = ["linkage", "none"], value_name = "NAMES")]
+    functions: String,
+}
+
+pub enum Finding {
+    Code(Vec<Frame>),
+    Data(Option<Symbol>, Option<Location>),
+}
+
+pub struct Answer<'a> {
+    pub module: Option<&'a Path>,
+    pub address: Option<Address>,
+    pub finding: Finding,
+    pub probes: Option<Listing<'a>>,
+    pub error: Option<String>,
+}
+
+pub struct Printer<'f> {
+    format: &'f Format,
+    /// Demangling costs more than all else, and the same functions are inlined everywhere.
+    readable: HashMap<String, String>,
+}
+
+impl Format {
+    fn file<'l>(&self, location: &'l Location) -> &'l str {
+        location.file.rsplit(['/', '\\']).next().filter(|_| self.basenames).unwrap_or(&location.file)
+    }
+}
+
+impl<'f> Printer<'f> {
+    pub fn new(format: &'f Format) -> Self {
+        Self { format, readable: HashMap::default() }
+    }
+
+    fn name<'n>(&'n mut self, name: &'n str) -> &'n str {
+        if self.format.no_demangle || !name.starts_with(['_', '.']) {
+            return name;
+        }
+        if !self.readable.contains_key(name) {
+            self.readable.insert(name.to_owned(), demangle(name).into_owned());
+        }
+        &self.readable[name]
+    }
+
+    fn frame(&mut self, frame: &Frame, inlined_by: bool, out: &mut Out) -> io::Result<()> {
+        let format = self.format;
+        if format.functions != "none" {
+            let [before, after] = [if inlined_by { " (inlined by) " } else { "" }, " at "];
+            let [before, after] = if format.pretty_print { [before, after] } else { ["", "\n"] };
+            let name = self.name(frame.function.as_deref().unwrap_or("??"));
+            [before, name, after].iter().try_for_each(|text| out.write_all(text.as_bytes()))?;
+        }
+        let (file, line, column, discriminator) = frame
+            .location
+            .as_ref()
+            .map_or(("??", 0, 0, 0), |at| (format.file(at), at.line, at.column, at.discriminator));
+        match (format.output_style, discriminator) {
+            (Style::Llvm, _) => writeln!(out, "{file}:{line}:{column}"),
+            (_, 0) => writeln!(out, "{file}:{line}"),
+            _ => writeln!(out, "{file}:{line} (discriminator {discriminator})"),
+        }
+    }
+
+    pub fn text(&mut self, answer: &Answer, out: &mut Out) -> io::Result<()> {
+        if let Some(address) = answer.address.filter(|_| self.format.addresses) {
+            write!(out, "{address}{}", if self.format.pretty_print { ": " } else { "\n" })?;
+        }
+        match &answer.finding {
+            Finding::Code(frames) => {
+                frames.iter().enumerate().try_for_each(|(index, frame)| self.frame(frame, index > 0, out))?
+            }
+            Finding::Data(symbol, declared) => {
+                let (name, start, size) =
+                    symbol.as_ref().map_or(("??", 0, 0), |own| (&own.name, own.address.0, own.size));
+                let place = declared.as_ref().map_or("??:?".to_owned(), |at| format!("{}:{}", at.file, at.line));
+                writeln!(out, "{}\n{start} {size}\n{place}", self.name(name))?;
+            }
+        }
+        if let Some(Listing { sites, pseudo_probes }) = &answer.probes {
+            sites.iter().try_for_each(|site| writeln!(out, "  dtrace {} {}", site.kind, site.signature()))?;
+            pseudo_probes.iter().try_for_each(|probe| writeln!(out, "  pseudo {} {}", probe.kind(), probe.stack()))?;
+        }
+        if self.format.output_style == Style::Llvm { out.write_all(b"\n") } else { Ok(()) }
+    }
+
+    fn json_frame(&mut self, frame: &Frame) -> Value {
+        let (format, at, start) = (self.format, frame.location.as_ref(), frame.declaration.location.as_ref());
+        json!({
+            "Column": at.map_or(0, |at| at.column),
+            "Discriminator": at.map_or(0, |at| at.discriminator),
+            "FileName": at.map_or("", |at| format.file(at)),
+            "FunctionName": self.name(frame.function.as_deref().filter(|_| format.functions != "none").unwrap_or("")),
+            "Line": at.map_or(0, |at| at.line),
+            "StartAddress": frame.declaration.address.map(|address| address.to_string()).unwrap_or_default(),
+            "StartFileName": start.map_or("", |at| format.file(at)),
+            "StartLine": start.map_or(0, |at| at.line),
+        })
+    }
+
+    pub fn json(&mut self, answer: &Answer) -> Value {
+        let mut value = json!({"ModuleName": answer.module.map(Path::to_string_lossy).unwrap_or_default()});
+        if let Some(address) = answer.address {
+            value["Address"] = address.to_string().into();
+        }
+        match (&answer.error, &answer.finding) {
+            (Some(message), _) => value["Error"] = json!({"Message": message}),
+            (None, Finding::Code(frames)) => {
+                value["Symbol"] = frames.iter().map(|frame| self.json_frame(frame)).collect()
+            }
+            (None, Finding::Data(symbol, _)) => {
+                let (name, start, size) =
+                    symbol.as_ref().map_or(("", 0, 0), |own| (&own.name, own.address.0, own.size));
+                value["Data"] =
+                    json!({"Name": self.name(name), "Size": format!("{size:#x}"), "Start": format!("{start:#x}")});
+            }
+        }
+        if let Some(probes) = &answer.probes {
+            value["Probes"] = json!(probes);
+        }
+        value
+    }
+}

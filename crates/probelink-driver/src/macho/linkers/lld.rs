@@ -1,0 +1,50 @@
+//! ld64.lld. It writes no-ops and no DOF, and its `--icf` already keeps different probes apart.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use probelink_formats::macho::Cpu;
+
+use super::{Inputs, Linker, Reservation, Session, common_flags};
+
+const DEFAULT_HEADER_PADDING: u64 = 32;
+const SIGNATURE_COMMAND_SIZE: u64 = 16;
+
+pub(crate) struct Lld;
+
+/// The `-headerpad` that leaves the user's padding after a signature's load command, if lld would sign the image.
+///
+/// The image changes after the link anyway, and lld's SHA-256 is several times slower than the processor's, so signing
+/// is left until the end.
+fn padding_for_signing(session: &Session) -> Option<u64> {
+    let invocation = &session.invocation;
+    let for_macos = invocation.value("-platform_version").is_some_and(|platform| platform == "macos");
+    if session.cpu.family != Cpu::ARM64
+        || !for_macos
+        || invocation.has("-adhoc_codesign")
+        || invocation.has("-no_adhoc_codesign")
+    {
+        return None;
+    }
+    let padding = match invocation.value("-headerpad") {
+        Some(hex) => u64::from_str_radix(hex.to_str()?.trim_start_matches("0x"), 16).ok()?,
+        None => DEFAULT_HEADER_PADDING,
+    };
+    padding.checked_add(SIGNATURE_COMMAND_SIZE)
+}
+
+impl Linker for Lld {
+    fn command(&self, session: &Session, inputs: &Inputs, reservation: &Reservation) -> Vec<OsString> {
+        let mut flags = common_flags(session, inputs);
+        if let Some(padding) = padding_for_signing(session) {
+            flags.extend(["-no_adhoc_codesign".into(), "-headerpad".into(), format!("{padding:x}").into()]);
+        }
+        session.words(reservation, flags)
+    }
+
+    fn signing_identifier<'s>(&self, session: &'s Session) -> Option<&'s [u8]> {
+        let output = session.invocation.value("-final_output").map_or(&*session.invocation.output, Path::new);
+        padding_for_signing(session).and(output.file_name()).map(OsStrExt::as_bytes)
+    }
+}

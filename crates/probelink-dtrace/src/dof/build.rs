@@ -1,0 +1,213 @@
+//! From a provider's symbols and sites to its probes and records, in Apple's order.
+
+use std::fmt;
+
+use foldhash::{HashMap, HashSet};
+
+use super::encode::{self, Encoded, Instance, Probe};
+use crate::{Attributes, CType, DataModel, Error, SiteKind, SiteSymbol, TypeSymbol, display_name, names};
+
+/// A site's position in the order in which it was added to a [`Builder`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SiteIndex(pub usize);
+
+/// Something that Apple's linker refuses or passes over, and that still gives a usable DOF.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Warning {
+    /// There is no stability symbol, so the defaults apply.
+    NoStability,
+    /// There is no typedefs symbol, so only built-in types are known.
+    NoTypedefs,
+    /// Two sites of one probe disagree on its arguments.
+    TwoSignatures {
+        /// The probe's display name.
+        probe: String,
+        /// The site whose signature is used.
+        kept: SiteIndex,
+        /// The first site with the other signature.
+        ignored: SiteIndex,
+    },
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoStability => f.write_str("no stability symbol; using the default attributes"),
+            Self::NoTypedefs => f.write_str("no typedefs symbol; only built-in types are known"),
+            Self::TwoSignatures { probe, .. } => write!(f, "probe {probe} has two signatures; using the first"),
+        }
+    }
+}
+
+/// A site whose signature cannot be described.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("probe {probe}: {cause}")]
+#[non_exhaustive]
+pub struct BuildError {
+    /// The first site with that signature.
+    pub site: SiteIndex,
+    /// The probe's display name.
+    pub probe: String,
+    /// What is wrong.
+    pub cause: Error,
+}
+
+/// The description of one provider.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Built {
+    /// One DOF, or several if one would reach [`SIZE_LIMIT`](super::SIZE_LIMIT). None if there is no site.
+    pub dofs: Vec<Encoded>,
+    /// What the user should hear of.
+    pub warnings: Vec<Warning>,
+}
+
+struct PendingProbe<'a> {
+    name: &'a str,
+    /// The first probe site, which decides the arguments.
+    signature: Option<(SiteSymbol<'a>, SiteIndex)>,
+    /// Oldest first.
+    instances: Vec<Instance<'a>>,
+}
+
+/// Collects the symbols and sites of one provider.
+///
+/// For Apple's bytes, add all probe sites and then all is-enabled sites, each group by function in output order.
+pub struct Builder<'a> {
+    provider: &'a str,
+    model: DataModel,
+    stability: Option<TypeSymbol<'a>>,
+    typedef_symbols: HashSet<&'a str>,
+    typedefs: HashSet<String>,
+    probes: Vec<PendingProbe<'a>>,
+    probe_of_name: HashMap<&'a str, usize>,
+    probe_of_symbol: HashMap<&'a str, usize>,
+    instance_of: HashMap<(usize, &'a [u8]), usize>,
+    /// For each site, the next site of its kind in its instance.
+    next_site: Vec<usize>,
+    warnings: Vec<Warning>,
+}
+
+impl<'a> Builder<'a> {
+    /// Starts the description of `provider`, with room for `sites` sites.
+    pub fn new(provider: &'a str, model: DataModel, sites: usize) -> Self {
+        Self {
+            provider,
+            model,
+            stability: None,
+            typedef_symbols: HashSet::default(),
+            typedefs: HashSet::default(),
+            probes: Vec::new(),
+            probe_of_name: HashMap::default(),
+            probe_of_symbol: HashMap::default(),
+            instance_of: HashMap::with_capacity_and_hasher(sites, Default::default()),
+            next_site: Vec::with_capacity(sites),
+            warnings: Vec::new(),
+        }
+    }
+
+    fn check_owner(&self, provider: &str, symbol: &str) -> Result<(), Error> {
+        if provider == self.provider {
+            return Ok(());
+        }
+        Err(Error::ForeignSymbol { symbol: symbol.to_owned(), provider: self.provider.to_owned() })
+    }
+
+    /// Adds a stability or typedefs symbol. Repeats are fine, and different typedefs symbols give their union.
+    pub fn add_type_symbol(&mut self, symbol: TypeSymbol<'a>) -> Result<(), Error> {
+        self.check_owner(symbol.provider(), symbol.as_str())?;
+        if symbol.attributes().is_some() {
+            let first = *self.stability.get_or_insert(symbol);
+            if first != symbol {
+                return Err(Error::ConflictingStability {
+                    first: first.as_str().into(),
+                    second: symbol.as_str().into(),
+                });
+            }
+        } else if self.typedef_symbols.insert(symbol.as_str()) {
+            let mut listed = HashSet::default();
+            for name in symbol.typedef_names() {
+                names::check_typedef(&name)?;
+                if let Some(name) = listed.replace(name) {
+                    return Err(Error::BadName { role: "typedef", name, reason: "is listed twice in one symbol" });
+                }
+            }
+            self.typedefs.extend(listed);
+        }
+        Ok(())
+    }
+
+    /// Adds a site inside the function whose symbol is `function`.
+    pub fn add_site(&mut self, symbol: SiteSymbol<'a>, function: &'a [u8]) -> Result<SiteIndex, Error> {
+        let site = SiteIndex(self.next_site.len());
+        let probe = match self.probe_of_symbol.get(symbol.as_str()) {
+            Some(&probe) => probe,
+            None => self.add_symbol(symbol, site)?,
+        };
+        let name = function.strip_prefix(b"_").unwrap_or(function);
+        let instances = &mut self.probes[probe].instances;
+        // Apple compares whole names with stored ones, so a name that was cut never finds its instance again.
+        let index = match name.len() {
+            ..=names::MAX_STRING => *self.instance_of.entry((probe, name)).or_insert(instances.len()),
+            _ => instances.len(),
+        };
+        if index == instances.len() {
+            instances.push(Instance::new(&name[..name.len().min(names::MAX_STRING)]));
+        }
+        instances[index].push(symbol.kind(), &mut self.next_site);
+        Ok(site)
+    }
+
+    fn add_symbol(&mut self, symbol: SiteSymbol<'a>, site: SiteIndex) -> Result<usize, Error> {
+        self.check_owner(symbol.provider(), symbol.as_str())?;
+        let name = symbol.probe();
+        let probe = *self.probe_of_name.entry(name).or_insert(self.probes.len());
+        if probe == self.probes.len() {
+            self.probes.push(PendingProbe { name, signature: None, instances: Vec::new() });
+        }
+        if symbol.kind() == SiteKind::Probe {
+            let (first, kept) = *self.probes[probe].signature.get_or_insert((symbol, site));
+            if first.arguments() != symbol.arguments() {
+                self.warnings.push(Warning::TwoSignatures { probe: display_name(name), kept, ignored: site });
+            }
+        }
+        self.probe_of_symbol.insert(symbol.as_str(), probe);
+        Ok(probe)
+    }
+
+    fn spell(&self, symbol: SiteSymbol) -> Result<Vec<CType>, Error> {
+        let texts = symbol.arguments();
+        let types =
+            texts.iter().map(|text| CType::respell(text, &self.typedefs, self.model)).collect::<Result<Vec<_>, _>>()?;
+        match types.iter().position(|spelled| spelled.is_void() && (types.len() > 1 || !spelled.lengths.is_empty())) {
+            Some(at) => Err(Error::BadType { text: texts[at].clone(), reason: "`void` must stand alone".into() }),
+            None => Ok(types),
+        }
+    }
+
+    /// Writes the DOFs. Each slot holds its site's index until [`Encoded::fill`] replaces it.
+    pub fn finish(mut self) -> Result<Built, BuildError> {
+        let mut probes = Vec::new();
+        for pending in std::mem::take(&mut self.probes) {
+            let name = display_name(pending.name);
+            let types = match pending.signature {
+                Some((symbol, site)) => {
+                    self.spell(symbol).map_err(|cause| BuildError { site, probe: name.clone(), cause })?
+                }
+                None => Vec::new(),
+            };
+            // Apple writes a lone `void` to the strings and does not count it.
+            let argument_count = types.iter().filter(|spelled| !spelled.is_void()).count() as u8;
+            let types = types.iter().map(|spelled| format!("{spelled}\0")).collect();
+            probes.push(Probe { name, types, argument_count, instances: pending.instances });
+        }
+        probes.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        self.warnings.extend(self.stability.is_none().then_some(Warning::NoStability));
+        self.warnings.extend(self.typedef_symbols.is_empty().then_some(Warning::NoTypedefs));
+        let attributes: Attributes = self.stability.and_then(|symbol| symbol.attributes()).unwrap_or_default();
+        let provider =
+            encode::Provider { name: self.provider, model: self.model, attributes, next_site: &self.next_site };
+        Ok(Built { dofs: provider.encode(&probes), warnings: self.warnings })
+    }
+}

@@ -1,0 +1,105 @@
+//! Mapped inputs and whole-or-nothing outputs.
+//!
+//! This crate serves the other probelink crates. To embed the pass in a linker, use `probelink`.
+
+mod members;
+mod staged;
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+pub use members::Member;
+use memmap2::{Mmap, MmapMut, MmapOptions};
+use probelink_formats::FormatError;
+pub use staged::{Staged, is_special, write_whole};
+
+/// The limit of a provider file, a response file or a file list.
+const MAX_TEXT_SIZE: u64 = 64 << 20;
+
+/// A file that cannot be read, understood or written.
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {cause}", path.display())]
+#[non_exhaustive]
+pub struct FileError {
+    /// The file.
+    pub path: PathBuf,
+    /// What went wrong.
+    pub cause: io::Error,
+}
+
+/// Names the file in an error.
+pub trait At<T> {
+    /// The error, as one of `path`.
+    fn at(self, path: &Path) -> Result<T, FileError>;
+}
+
+impl<T> At<T> for io::Result<T> {
+    fn at(self, path: &Path) -> Result<T, FileError> {
+        self.map_err(|cause| FileError { path: path.to_owned(), cause })
+    }
+}
+
+impl<T> At<T> for Result<T, FormatError> {
+    fn at(self, path: &Path) -> Result<T, FileError> {
+        self.map_err(|cause| io::Error::new(io::ErrorKind::InvalidData, cause)).at(path)
+    }
+}
+
+/// A path made of any bytes.
+pub fn path_of(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
+}
+
+/// Keeps files mapped for as long as their bytes are borrowed.
+#[derive(Default)]
+pub struct Files(elsa::sync::FrozenVec<Box<Mmap>>);
+
+impl Files {
+    /// Maps a file for reading.
+    #[allow(unsafe_code)]
+    pub fn map(&self, path: &Path) -> Result<&[u8], FileError> {
+        // Opening a pipe would wait for its writer.
+        if !fs::metadata(path).at(path)?.is_file() {
+            return Err(io::Error::other("not a regular file")).at(path);
+        }
+        // SAFETY: sound unless another process changes the file meanwhile, which every linker assumes too.
+        let map = unsafe { Mmap::map(&File::open(path).at(path)?) }.at(path)?;
+        Ok(self.0.push_get(Box::new(map)))
+    }
+}
+
+/// Maps a file so that writes stay in memory, and a full disk cannot turn one into a signal.
+#[allow(unsafe_code)]
+pub fn map_private(path: &Path) -> Result<MmapMut, FileError> {
+    // SAFETY: as for `Files::map`.
+    unsafe { MmapOptions::new().map_copy(&File::open(path).at(path)?) }.at(path)
+}
+
+/// Reads a text file whose lines may hold any bytes but NUL. A byte-order mark is left in.
+pub fn read_text(path: &Path) -> Result<Vec<u8>, FileError> {
+    read_text_from(File::open(path).at(path)?).at(path)
+}
+
+/// Like [`read_text`], from a stream.
+pub fn read_text_from(source: impl Read) -> io::Result<Vec<u8>> {
+    let mut text = Vec::new();
+    source.take(MAX_TEXT_SIZE + 1).read_to_end(&mut text)?;
+    match text.contains(&0) {
+        true => Err(io::Error::other("it has NUL bytes, so it is UTF-16 or not text; save it as UTF-8")),
+        false if text.len() as u64 > MAX_TEXT_SIZE => Err(io::Error::other("it is larger than the limit of 64 MiB")),
+        false => Ok(text),
+    }
+}
+
+/// `text` without a UTF-8 byte-order mark.
+pub fn without_mark(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
+}
+
+/// The folder that holds `path`.
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}

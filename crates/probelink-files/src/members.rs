@@ -1,0 +1,38 @@
+//! The objects in a file that may be an archive.
+
+use std::path::Path;
+
+use probelink_formats::{FileKind, archive};
+
+use crate::{At, FileError, Files, folder_of, path_of};
+
+/// An archive's member, or a file that is no archive.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Member<'a> {
+    /// `path` or `path(member)`, for messages.
+    pub label: String,
+    /// The last component of a member's name, which is how linkers show it.
+    pub name: Option<&'a [u8]>,
+    /// A member's time stamp, in seconds since 1970.
+    pub date: u64,
+    /// Its bytes.
+    pub bytes: &'a [u8],
+}
+
+impl Files {
+    /// The members of `bytes`, which are the file at `path` or a slice of it. Those of a thin archive are mapped.
+    pub fn members<'a>(&'a self, path: &Path, bytes: &'a [u8]) -> Result<Vec<Member<'a>>, FileError> {
+        let label = path.display().to_string();
+        if FileKind::of(bytes) != FileKind::Archive {
+            return Ok(vec![Member { label, name: None, date: 0, bytes }]);
+        }
+        let open = |member: archive::Member<'a>| {
+            let bytes = member.bytes.map_or_else(|| self.map(&folder_of(path).join(path_of(member.name))), Ok);
+            let label = format!("{label}({})", String::from_utf8_lossy(member.name));
+            let bytes = bytes.map_err(|error| FileError { path: label.clone().into(), ..error })?;
+            Ok(Member { label, name: member.name.rsplit(|&byte| byte == b'/').next(), date: member.date, bytes })
+        };
+        archive::members(bytes).at(path)?.into_iter().map(open).collect()
+    }
+}

@@ -1,0 +1,26 @@
+//! Little-endian Mach-O files: a view that parses only the load commands, and edits to objects and images.
+//!
+//! A file is a header, load commands, the sections' bytes, and then tables that the commands point to by file offset:
+//! relocations, symbols, strings, dyld's data and last the code signature.
+
+mod cpu;
+mod edit;
+mod fields;
+mod generate;
+mod rewrite;
+mod signature;
+mod view;
+
+pub use cpu::Cpu;
+pub use edit::{Edits, ImageEditor, SectionUpdate};
+pub use generate::{NewSection, NewSymbol, generate_object};
+pub use goblin::mach::constants::{S_ATTR_DEBUG, S_ATTR_NO_DEAD_STRIP, S_DTRACE_DOF};
+pub use rewrite::{ObjectRewrite, RelocationChange};
+pub use signature::signature_problem;
+pub use view::{MachO, Relocation, Section, Segment, Symbol, SymbolIndex};
+
+/// The flags of a section that holds only instructions.
+pub const CODE_FLAGS: u32 = {
+    use goblin::mach::constants::{S_ATTR_PURE_INSTRUCTIONS, S_ATTR_SOME_INSTRUCTIONS};
+    S_ATTR_PURE_INSTRUCTIONS | S_ATTR_SOME_INSTRUCTIONS
+};

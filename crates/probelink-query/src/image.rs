@@ -1,0 +1,235 @@
+//! An open image, and all that can be asked of it.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use indexmap::IndexMap;
+use probelink::{Address, Offset};
+use probelink_formats::macho::Cpu;
+
+use crate::error::{Cause, Fallible};
+use crate::load::{Loaded, Store};
+use crate::{AddressError, AddressSpec, DtraceSite, Error, FileId, Frame, Location, PseudoProbes, Report, Row};
+use crate::{SourceFile, Symbol, Unit, address, check, dtrace, pseudo};
+
+self_cell::self_cell!(
+    struct Cell {
+        owner: Store,
+        #[not_covariant]
+        dependent: Loaded,
+    }
+);
+
+const EVERYWHERE: Range<Address> = Address(0)..Address(u64::MAX);
+
+/// How to open an image. Start from `OpenOptions::default()`.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct OpenOptions {
+    /// The slice of a universal file, as `-arch` spells it.
+    pub arch: Option<String>,
+    /// The dSYM, if it is not beside the image.
+    pub dsym: Option<PathBuf>,
+}
+
+/// A Mach-O, ELF, PE or XCOFF image. Each part of it is parsed when it is first needed, and only once.
+pub struct Image {
+    path: PathBuf,
+    cell: Cell,
+    files: OnceLock<Fallible<Vec<SourceFile>>>,
+    dtrace: OnceLock<Fallible<Vec<DtraceSite>>>,
+    pseudo: OnceLock<Fallible<PseudoProbes>>,
+}
+
+impl std::fmt::Debug for Image {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Image").field(&self.path).finish()
+    }
+}
+
+impl Image {
+    /// Opens an image or a dSYM.
+    pub fn open(path: &Path, options: &OpenOptions) -> Result<Self, Error> {
+        tracing::debug!(path = %path.display(), "opening image");
+        let cpu = options
+            .arch
+            .as_deref()
+            .map(|name| Cpu::from_name(name).ok_or_else(|| Cause(format!("unknown architecture {name}")).of(path)));
+        let cpu = cpu.transpose()?;
+        let cell = Cell::try_new(Store::default(), |store| Loaded::open(store, path, cpu, options.dsym.clone()))?;
+        Ok(Self {
+            path: path.to_owned(),
+            cell,
+            files: OnceLock::new(),
+            dtrace: OnceLock::new(),
+            pseudo: OnceLock::new(),
+        })
+    }
+
+    pub(crate) fn ask<T>(&self, query: impl for<'a> FnOnce(&Loaded<'a>) -> Fallible<T>) -> Result<T, Error> {
+        self.cell.with_dependent(|_, loaded| query(loaded)).map_err(|cause| cause.of(&self.path))
+    }
+
+    fn cached<'s, T>(
+        &self,
+        cache: &'s OnceLock<Fallible<T>>,
+        make: impl for<'a> FnOnce(&Loaded<'a>) -> Fallible<T>,
+    ) -> Result<&'s T, Error> {
+        let made = cache.get_or_init(|| self.cell.with_dependent(|_, loaded| make(loaded)));
+        made.as_ref().map_err(|cause| cause.clone().of(&self.path))
+    }
+
+    /// The debug information that queries so far have had to pass over: a dSYM of another build, a changed object, a PDB.
+    pub fn warnings(&self) -> Vec<String> {
+        let causes = self.cell.with_dependent(|_, loaded| loaded.warnings());
+        causes.iter().map(|cause| format!("{}: {cause}", self.path.display())).collect()
+    }
+
+    /// The virtual address that `spec` means.
+    pub fn resolve(&self, spec: &AddressSpec) -> Result<Address, AddressError> {
+        self.cell.with_dependent(|_, loaded| address::resolve(&loaded.file, || loaded.base(), spec))
+    }
+
+    /// The symbol that covers `address`.
+    pub fn symbol(&self, address: Address) -> Option<Symbol> {
+        self.cell.with_dependent(|_, loaded| loaded.symbols().at(address))
+    }
+
+    /// The functions in the symbol table, by address.
+    pub fn functions(&self) -> Vec<Symbol> {
+        self.cell.with_dependent(|_, loaded| loaded.symbols().functions())
+    }
+
+    /// Where the variable that starts at `address` is declared.
+    pub fn variable(&self, address: Address) -> Result<Option<Location>, Error> {
+        self.ask(|loaded| loaded.debug()?.variable(address))
+    }
+
+    /// The chain of inlining at `address`, innermost first. There is always one frame, even if it knows nothing.
+    pub fn frames(&self, address: Address) -> Result<Vec<Frame>, Error> {
+        self.chain(address, false)
+    }
+
+    /// Like [`frames`](Self::frames), with each function's declaration and the discriminators of calls.
+    pub fn detailed_frames(&self, address: Address) -> Result<Vec<Frame>, Error> {
+        self.chain(address, true)
+    }
+
+    fn chain(&self, address: Address, detailed: bool) -> Result<Vec<Frame>, Error> {
+        let mut frames = self.ask(|loaded| loaded.debug()?.frames(address, detailed))?;
+        let mut outermost = frames.pop().unwrap_or_default();
+        // With line tables only, DWARF has short names, and the symbol table has the whole one.
+        if let Some(symbol) = self.symbol(address) {
+            let by_symbol = symbol.file.as_deref().map(Location::in_file);
+            (outermost.function, outermost.location) = (Some(symbol.name), outermost.location.or(by_symbol));
+            outermost.declaration.address = detailed.then_some(symbol.address);
+        }
+        frames.push(outermost);
+        Ok(frames)
+    }
+
+    /// The rows that overlap `range`, by address.
+    pub fn lines(&self, range: Range<Address>) -> Result<Vec<Row>, Error> {
+        self.ask(|loaded| loaded.debug()?.rows(range))
+    }
+
+    /// The rows inside one frame at `address`, with those of its own inlinees. `depth` counts from 0, the innermost.
+    pub fn inlinee_lines(&self, address: Address, depth: usize) -> Result<Vec<Row>, Error> {
+        let function = self.symbol(address).filter(|symbol| symbol.size > 0);
+        let range = function.map_or(EVERYWHERE, |symbol| symbol.address..symbol.address + Offset(symbol.size));
+        self.ask(|loaded| {
+            let debug = loaded.debug()?;
+            let mut wanted = debug.scopes(address)?;
+            if depth >= wanted.len() {
+                return Err(Cause(format!("there are only {} frames at {address}", wanted.len())));
+            }
+            wanted.truncate(wanted.len() - depth);
+            let mut rows = Vec::new();
+            for row in debug.rows(range)? {
+                if debug.scopes(row.address)?.starts_with(&wanted) {
+                    rows.push(row);
+                }
+            }
+            Ok(rows)
+        })
+    }
+
+    /// The code of a line, inlined copies included, and of one column of it if that is given.
+    pub fn addresses(&self, file: &SourceFile, line: u32, column: Option<u32>) -> Result<Vec<Row>, Error> {
+        let mut rows = self.lines(EVERYWHERE)?;
+        rows.retain(|Row { location, .. }| {
+            location.line == line && column.is_none_or(|column| column == location.column) && location.file == file.path
+        });
+        Ok(rows)
+    }
+
+    /// The compilation units.
+    pub fn units(&self) -> Result<Vec<Unit>, Error> {
+        self.ask(|loaded| {
+            Ok(loaded.debug()?.modules().iter().map(|module| module.units()).collect::<Fallible<Vec<_>>>()?.concat())
+        })
+    }
+
+    /// The source files, by path. A [`FileId`] is a position in them.
+    pub fn files(&self) -> Result<&[SourceFile], Error> {
+        let files = self.cached(&self.files, |loaded| {
+            let mut texts = IndexMap::new();
+            for module in loaded.debug()?.modules() {
+                for (path, text) in module.files()? {
+                    let known = texts.entry(path.clone()).or_insert(None);
+                    *known = known.take().or_else(|| text.clone());
+                }
+            }
+            texts.sort_unstable_keys();
+            Ok(texts
+                .into_iter()
+                .enumerate()
+                .map(|(index, (path, embedded_text))| SourceFile { id: FileId(index), path, embedded_text })
+                .collect())
+        });
+        files.map(Vec::as_slice)
+    }
+
+    /// The files whose path is `name` or ends in it after a separator.
+    pub fn find_files(&self, name: &str, match_case: bool) -> Result<Vec<&SourceFile>, Error> {
+        let parts = |path: &str| {
+            let path = if match_case { path.to_owned() } else { path.to_lowercase() };
+            path.split(['/', '\\']).filter(|part| *part != ".").map(str::to_owned).collect::<Vec<_>>()
+        };
+        let wanted = parts(name);
+        Ok(self.files()?.iter().filter(|file| parts(&file.path).ends_with(&wanted)).collect())
+    }
+
+    /// The sites that the image's DOF sections describe, by address.
+    pub fn dtrace_sites(&self) -> Result<&[DtraceSite], Error> {
+        self.cached(&self.dtrace, |loaded| loaded.macho.as_ref().map_or(Ok(Vec::new()), dtrace::sites))
+            .map(Vec::as_slice)
+    }
+
+    /// The sites whose no-op, or whose branch to a thunk, is at `address`.
+    pub fn dtrace_sites_at(&self, address: Address) -> Result<Vec<&DtraceSite>, Error> {
+        let sites = self.dtrace_sites()?;
+        let exact = sites[sites.partition_point(|site| site.address < address)..]
+            .iter()
+            .take_while(|site| site.address == address);
+        // Thunks lie together, before or after all other sites.
+        let in_thunk = |site: &&DtraceSite| site.origin != site.address;
+        let leading = sites.iter().take_while(in_thunk);
+        let trailing = sites[leading.clone().count()..].iter().rev().take_while(in_thunk);
+        Ok(exact.chain(leading.chain(trailing).filter(|site| site.origin == address)).collect())
+    }
+
+    /// The image's pseudo probes.
+    pub fn pseudo_probes(&self) -> Result<&PseudoProbes, Error> {
+        self.cached(&self.pseudo, pseudo::of_image)
+    }
+
+    /// Whether dyld and the kernel would take the image's probes.
+    pub fn check(&self) -> Result<Report, Error> {
+        self.ask(|loaded| match &loaded.macho {
+            Some(macho) if !macho.is_object() => Ok(check::check(macho)),
+            _ => Err(Cause::new("not a linked Mach-O image")),
+        })
+    }
+}

@@ -1,0 +1,37 @@
+//! Questions about linked images: where the probes are, what is at an address, and what a probe's arguments are.
+//!
+//! An [`Image`] is opened once, and then answers any number of queries from any number of threads.
+//!
+//! ```no_run
+//! use probelink_query::{Image, OpenOptions};
+//!
+//! let image = Image::open("shop".as_ref(), &OpenOptions::default())?;
+//! for site in image.dtrace_sites()? {
+//!     let frames = image.frames(site.origin)?;
+//!     println!("{}:{} is at {:?}", site.provider, site.probe, frames[0].location);
+//! }
+//! # Ok::<(), probelink_query::Error>(())
+//! ```
+
+mod address;
+pub mod btf;
+mod check;
+mod debug;
+mod demangle;
+mod dtrace;
+mod error;
+mod image;
+mod load;
+mod model;
+mod pseudo;
+mod symbols;
+
+pub use address::{AddressError, AddressSpec};
+pub use check::Report;
+pub use demangle::demangle;
+pub use dtrace::DtraceSite;
+pub use error::Error;
+pub use image::{Image, OpenOptions};
+pub use model::{Declaration, FileId, Frame, Location, Row, SourceFile, Symbol, Unit};
+pub use probelink::{Address, SiteKind};
+pub use pseudo::{PseudoProbe, PseudoProbes};

@@ -1,0 +1,21 @@
+#![doc = include_str!("../README.md")]
+
+mod apply;
+pub mod arch;
+mod error;
+mod liveness;
+mod object;
+mod pass;
+mod plan;
+mod read;
+
+pub use apply::apply;
+pub use error::{Error, Warning};
+pub use liveness::Liveness;
+pub use object::{Binding, Definition, Object, Site};
+pub use pass::{Options, Pass};
+pub use plan::{GeneratedIndex, GeneratedKind, GeneratedSection, HashConflict, Output, Patch, Plan, Streams};
+pub use plan::{THUNK_SECTION, estimate, thunk_origin};
+pub use probelink_comdat::{self as comdat, Address, Fate, ObjectId, Offset, PieceId, PieceIndex};
+pub use probelink_dtrace::{self as dtrace, SiteKind};
+pub use read::{Probes, Reader, section_names};

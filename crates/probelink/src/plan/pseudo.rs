@@ -1,0 +1,96 @@
+//! Which pseudo-probe descriptors a link needs, and the streams that are left.
+
+use std::fmt;
+
+use foldhash::{HashMap, HashSet};
+use indexmap::IndexMap;
+use probelink_comdat::pseudo::{DescriptorKey, Guid};
+use probelink_comdat::{Fate, Fates, Key, Membership, ObjectId, PieceId, PieceIndex};
+
+use crate::Object;
+
+/// The two pseudo-probe streams of a link, with no dead or duplicate entry.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Streams {
+    /// The records of live code, in link order.
+    pub records: Vec<u8>,
+    /// The descriptors, in link order.
+    pub descriptors: Vec<u8>,
+}
+
+/// Descriptors with one GUID and different hashes: different functions of one name, or one built in two ways.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct HashConflict {
+    /// The function's name.
+    pub name: String,
+    /// Each descriptor, and the first object that has it.
+    pub copies: Vec<(DescriptorKey, String)>,
+}
+
+impl fmt::Display for HashConflict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let copies: Vec<_> = self.copies.iter().map(|(key, object)| format!("{:#x} in {object}", key.hash)).collect();
+        write!(f, "pseudo-probe descriptors of {} have different hashes: {}", self.name, copies.join(", "))
+    }
+}
+
+fn numbered<'o, 'a>(objects: &'o [&'o Object<'a>]) -> impl Iterator<Item = (ObjectId, &'o Object<'a>)> {
+    (0..).map(ObjectId).zip(objects.iter().copied())
+}
+
+pub(super) fn is_descriptor(objects: &[&Object], id: PieceId) -> bool {
+    let object = objects[id.object.0];
+    matches!(object[id.piece].membership, Membership::Group(group) if matches!(object[group].key, Key::Descriptor(_)))
+}
+
+/// A record names functions by GUID alone. It means the descriptors of its own object, or any if that has none.
+pub(super) fn unused_descriptors(objects: &[&Object], fates: &Fates) -> Vec<PieceId> {
+    let (mut needed, mut needed_any) = (HashSet::<DescriptorKey>::default(), HashSet::<Guid>::default());
+    // Each GUID that the object's live records mention, and whether the object describes it.
+    let mut mentioned: HashMap<Guid, bool> = HashMap::default();
+    for (id, object) in numbered(objects).filter(|(_, object)| !object.records.is_empty()) {
+        let live = object.records.iter().filter(|records| fates[id.piece(records.piece)] == Fate::Kept);
+        mentioned
+            .extend(live.flat_map(|records| &object.mentions[records.mentions.clone()]).map(|&guid| (guid, false)));
+        for (_, descriptor) in object.descriptors() {
+            if let Some(described) = mentioned.get_mut(&descriptor.key.guid) {
+                *described = true;
+                needed.insert(descriptor.key);
+            }
+        }
+        needed_any.extend(std::mem::take(&mut mentioned).into_iter().filter(|entry| !entry.1).map(|entry| entry.0));
+    }
+    let all = numbered(objects)
+        .flat_map(|(id, object)| object.descriptors().iter().map(move |(piece, d)| (id.piece(*piece), d.key)));
+    all.filter(|(_, key)| !needed.contains(key) && !needed_any.contains(&key.guid)).map(|(piece, _)| piece).collect()
+}
+
+pub(super) fn streams(objects: &[&Object], fates: &Fates) -> Streams {
+    let mut streams = Streams::default();
+    for (id, object) in numbered(objects) {
+        let copy = |stream: &mut Vec<u8>, piece: PieceIndex| {
+            if fates[id.piece(piece)] == Fate::Kept {
+                stream.extend_from_slice(object[piece].contents);
+            }
+        };
+        object.record_pieces().for_each(|piece| copy(&mut streams.records, piece));
+        object.descriptors().iter().for_each(|&(piece, _)| copy(&mut streams.descriptors, piece));
+    }
+    streams
+}
+
+pub(super) fn hash_conflicts(objects: &[&Object], fates: &Fates) -> Vec<HashConflict> {
+    let mut kept: IndexMap<Guid, Vec<_>, foldhash::fast::RandomState> = IndexMap::default();
+    for (id, object) in numbered(objects) {
+        for (_, descriptor) in object.descriptors().iter().filter(|entry| fates[id.piece(entry.0)] == Fate::Kept) {
+            kept.entry(descriptor.key.guid).or_default().push((descriptor, object.name()));
+        }
+    }
+    let conflicts = kept.values().filter(|copies| copies.len() > 1).map(|copies| HashConflict {
+        name: String::from_utf8_lossy(copies[0].0.name).into_owned(),
+        copies: copies.iter().map(|(descriptor, object)| (descriptor.key, (*object).to_owned())).collect(),
+    });
+    conflicts.collect()
+}

@@ -1,0 +1,176 @@
+//! COFF objects, plain and bigobj, read as lld-link reads them.
+//!
+//! A COMDAT section's own symbol has an auxiliary record with the selection and, for an associative one, the parent.
+//! The next symbol in the section is its *leader*, whose name is the key. Only an external leader competes.
+
+use foldhash::HashMap;
+use object::LittleEndian as LE;
+use object::pe::{self, AnonObjectHeaderBigobj, ImageFileHeader};
+use object::read::coff::{CoffHeader, SectionTable, Symbol as _, SymbolTable};
+use probelink_comdat::pseudo::ByteOrder;
+use probelink_comdat::{Alignment, Group, Key, Membership, Piece, PieceIndex, Rules, Section, Selection};
+use probelink_formats::{FileKind, FormatError};
+
+use super::section_names::{DESCRIPTORS, RECORDS};
+use super::{Budget, Fault, damaged};
+use crate::{Binding, Object};
+
+const LINK_REMOVE: u32 = 0x800;
+const LINK_COMDAT: u32 = 0x1000;
+/// Contents and permissions, which split an output section.
+const OUTPUT_FLAGS: u32 = 0xfe00_00e0;
+const ASSOCIATIVE: u8 = 5;
+
+/// Within an object, ordinary sections come first, then COMDATs by leader, then children.
+const COMDAT_RANK: u64 = 1 << 32;
+const CHILD_RANK: u64 = 2 << 32;
+
+/// MinGW ties these to `.text$f` by their suffix.
+const UNWIND_PREFIXES: [&[u8]; 3] = [b".xdata$", b".pdata$", b".eh_frame$"];
+
+fn tables<Header: CoffHeader>(
+    bytes: &[u8],
+) -> Result<(&Header, SectionTable<'_>, SymbolTable<'_, &[u8], Header>), FormatError> {
+    let mut offset = 0;
+    let header = Header::parse(bytes, &mut offset)?;
+    Ok((header, header.sections(bytes, offset)?, header.symbols(bytes)?))
+}
+
+pub(super) fn has_probes(bytes: &[u8]) -> Result<bool, FormatError> {
+    fn look<Header: CoffHeader>(bytes: &[u8]) -> Result<bool, FormatError> {
+        let (_, sections, symbols) = tables::<Header>(bytes)?;
+        Ok(sections
+            .iter()
+            .any(|header| header.name(symbols.strings()).is_ok_and(|name| name.starts_with(RECORDS.as_bytes()))))
+    }
+    if FileKind::of(bytes) == FileKind::CoffBig {
+        look::<AnonObjectHeaderBigobj>(bytes)
+    } else {
+        look::<ImageFileHeader>(bytes)
+    }
+}
+
+pub(super) fn read<'a>(name: &str, bytes: &'a [u8], rules: Rules) -> Result<Object<'a>, Fault> {
+    match FileKind::of(bytes) {
+        FileKind::CoffBig => read_as::<AnonObjectHeaderBigobj>(name, bytes, rules),
+        _ => read_as::<ImageFileHeader>(name, bytes, rules),
+    }
+}
+
+fn before_dollar(name: &[u8]) -> &[u8] {
+    name.split(|&byte| byte == b'$').next().unwrap_or(name)
+}
+
+fn describe(name: &[u8], flags: u32, rules: Rules) -> Section<'_> {
+    let stem = before_dollar(name);
+    let mut section = Section::new(name);
+    section.output.section =
+        &stem[..stem.iter().skip(1).position(|&byte| byte == b'.').map_or(stem.len(), |dot| dot + 1)];
+    section.output.flags = flags & OUTPUT_FLAGS;
+    // GCC appends the function's name to these, with no wish for an order.
+    let per_function = [&b".text"[..], b".data", b".rdata", b".pdata", b".xdata", b".eh_frame"].contains(&stem);
+    section.sort_key = if rules == Rules::MinGw && flags & LINK_COMDAT != 0 && per_function { stem } else { name };
+    section
+}
+
+fn selection(number: u8) -> Result<Selection, Fault> {
+    Ok(match number {
+        1 => Selection::NoDuplicates,
+        2 => Selection::Any,
+        3 => Selection::SameSize,
+        4 => Selection::ExactMatch,
+        6 => Selection::Largest,
+        7 => Selection::Newest,
+        _ => return Err(FormatError::new(format!("unknown COMDAT selection {number}")).into()),
+    })
+}
+
+fn read_as<'a, Header: CoffHeader>(name: &str, bytes: &'a [u8], rules: Rules) -> Result<Object<'a>, Fault> {
+    let (header, sections, symbols) = tables::<Header>(bytes)?;
+    let (mut object, mut budget) = (Object::new(name, None), Budget(bytes.len()));
+    object.target =
+        Some(header.machine().0).filter(|&machine| machine != 0).map(|machine| format!("COFF machine {machine:#x}"));
+
+    // A COMDAT is an orphan until its leader or its parent turns up.
+    let mut pieces: Vec<Option<PieceIndex>> = vec![None; sections.len()];
+    for (header, slot) in sections.iter().zip(&mut pieces) {
+        let (name, flags) = (header.name(symbols.strings())?, header.characteristics.get(LE).0);
+        if flags & LINK_REMOVE != 0 || name.starts_with(b".debug$") {
+            continue;
+        }
+        let Ok(contents) = header.coff_data(bytes) else { return damaged("a section ends past the end of the file") };
+        budget.spend(contents.len())?;
+        let index = object.add_section(describe(name, flags, rules));
+        if name == DESCRIPTORS.as_bytes() {
+            object.add_descriptors(index, contents, ByteOrder::Little).map_err(Fault::Located)?;
+            continue;
+        }
+        let mut piece = Piece::new(index, contents);
+        piece.size = header.size_of_raw_data.get(LE).into();
+        piece.alignment = Alignment::from_bytes(header.coff_alignment()).unwrap_or_default();
+        piece.membership = if flags & LINK_COMDAT == 0 { Membership::Alone } else { Membership::Orphan };
+        let piece = *slot.insert(object.add_piece(piece));
+        if name == RECORDS.as_bytes() {
+            object.mark_records(piece, ByteOrder::Little).map_err(Fault::Located)?;
+        }
+    }
+    let piece_of = |number: usize| match number.checked_sub(1).map(|index| pieces.get(index)) {
+        Some(None) => damaged("a section number is out of range"),
+        found => Ok(found.flatten().copied().flatten()),
+    };
+
+    // The selection and declared size of each COMDAT that waits for its leader.
+    let mut waiting = vec![None; object.pieces().len()];
+    for (index, symbol) in symbols.iter() {
+        let Some(piece) = symbol.section().map(|number| piece_of(number.0)).transpose()?.flatten() else { continue };
+        let (section, unresolved) = (object[piece].section, object[piece].membership == Membership::Orphan);
+        if symbol.has_aux_section() {
+            let aux = symbols.aux_section(index)?;
+            if unresolved && aux.selection.0 == ASSOCIATIVE {
+                let high = if Header::is_type_bigobj() { usize::from(aux.high_number.get(LE)) << 16 } else { 0 };
+                if let Some(parent) = piece_of(high | usize::from(aux.number.get(LE)))? {
+                    (object[piece].parent, object[piece].membership) = (Some(parent), Membership::Alone);
+                    object[section].rank = CHILD_RANK + index.0 as u64;
+                }
+            } else if unresolved {
+                waiting[piece.0 as usize] = Some((aux.selection.0, aux.length.get(LE), index.0));
+            }
+            continue;
+        }
+        let (name, external) =
+            (symbol.name(symbols.strings())?, symbol.storage_class() == pe::IMAGE_SYM_CLASS_EXTERNAL);
+        object.define(name, piece, if external { Binding::Global } else { Binding::Local });
+        if let Some((number, length, _)) = waiting[piece.0 as usize].take() {
+            let mut group =
+                Group::new(if external { Key::Name(name) } else { Key::Private(name) }, selection(number)?, piece);
+            group.declared_size = Some(length.into());
+            object.add_group(group);
+            object[section].rank = COMDAT_RANK + index.0 as u64;
+        } else if external && object[piece].membership == Membership::Alone && object[piece].parent.is_none() {
+            let mut group = Group::new(Key::Name(name), Selection::NoDuplicates, piece);
+            group.ordinary = true;
+            object.add_group(group);
+        }
+    }
+    if rules == Rules::MinGw {
+        let leaderless = (0..).map(PieceIndex).zip(waiting).filter_map(|(piece, state)| Some((piece, state?.2)));
+        adopt_unwind_data(&mut object, leaderless);
+    }
+    Ok(object)
+}
+
+/// Makes each leaderless `.xdata$f` and the like a child of the COMDAT `.text$f`.
+fn adopt_unwind_data(object: &mut Object, leaderless: impl Iterator<Item = (PieceIndex, usize)>) {
+    let leaders = object.groups().iter().filter(|group| !group.ordinary).map(|group| group.leader);
+    let functions: HashMap<&[u8], PieceIndex> = leaders
+        .filter_map(|leader| Some((object[object[leader].section].name.strip_prefix(b".text$")?, leader)))
+        .collect();
+    for (piece, symbol_index) in leaderless {
+        let section = object[piece].section;
+        let suffix = UNWIND_PREFIXES.iter().find_map(|prefix| object[section].name.strip_prefix(*prefix));
+        if let Some(&parent) = suffix.and_then(|suffix| functions.get(suffix)) {
+            (object[piece].parent, object[piece].membership) = (Some(parent), Membership::Alone);
+            object[section].rank = CHILD_RANK + symbol_index as u64;
+        }
+    }
+}

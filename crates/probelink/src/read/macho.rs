@@ -1,0 +1,219 @@
+//! Mach-O objects.
+//!
+//! Mach-O has no COMDAT. A linker cuts each section at its symbols, and keeps or drops the parts one by one, so those
+//! are the pieces here. The two pseudo-probe sections have no symbols, and are cut into their entries.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+use memchr::memmem;
+use probelink_comdat::pseudo::ByteOrder;
+use probelink_comdat::{Alignment, Offset, Piece, PieceIndex, Section, SectionIndex};
+use probelink_dtrace::{SYMBOL_PREFIX, SiteSymbol, Symbol};
+use probelink_formats::FormatError;
+use probelink_formats::macho::{self, Cpu, MachO, SymbolIndex};
+
+use super::section_names::{MACHO_DESCRIPTORS, MACHO_RECORDS, MACHO_SEGMENT};
+use super::{Budget, Fault, Probes, damaged, is_dtrace};
+use crate::arch::{self, ArchHandler, Relocation, SiteFault};
+use crate::{Binding, Error, Object};
+
+/// On arm64, an entry of this type gives the next one an addend.
+const ARM64_RELOC_ADDEND: u8 = 10;
+
+fn is_stream(section: &macho::Section, name: &str) -> bool {
+    section.name == name.as_bytes() && [MACHO_SEGMENT.as_bytes(), b"__LLVM"].contains(&section.segment)
+}
+
+pub(super) fn probes(file: &MachO) -> Probes {
+    let named = || memmem::find(file.strings(), SYMBOL_PREFIX.as_bytes()).is_some();
+    let streams = |section| is_stream(section, MACHO_RECORDS) || is_stream(section, MACHO_DESCRIPTORS);
+    Probes {
+        dtrace: file.is_object() && named() && file.symbols().any(|symbol| is_dtrace(&symbol)),
+        pseudo: file.is_object() && file.sections().iter().any(streams),
+    }
+}
+
+struct State<'f, 'a> {
+    file: &'f MachO<'a>,
+    object: Object<'a>,
+    /// For each piece so far, the best of its names.
+    names: Vec<&'a [u8]>,
+    /// Every DTrace symbol. Only those of sites may have relocations.
+    dtrace: HashMap<SymbolIndex, Result<SiteSymbol<'a>, &'a str>>,
+    budget: Budget,
+}
+
+pub(super) fn read<'a>(name: &str, bytes: &'a [u8], handler: Option<&'a dyn ArchHandler>) -> Result<Object<'a>, Fault> {
+    let file = MachO::parse(bytes)?;
+    if !file.is_object() {
+        return Err(FormatError::new("a linked image, not an object").into());
+    }
+    let mut object = Object::new(name, handler.or(arch::for_cpu_type(file.cpu().family)));
+    object.target.get_or_insert_with(|| file.cpu().to_string());
+    let mut state =
+        State { file: &file, object, names: Vec::new(), dtrace: HashMap::default(), budget: Budget(bytes.len()) };
+
+    let mut defined = vec![Vec::new(); file.sections().len()];
+    for symbol in file.symbols() {
+        if let Some(section) = symbol.section() {
+            let Some(list) = defined.get_mut(section.0 as usize) else {
+                return damaged("a symbol's section does not exist");
+            };
+            list.push(symbol);
+        } else if is_dtrace(&symbol) {
+            state.add_dtrace_symbol(&symbol).map_err(Fault::Located)?;
+        }
+    }
+    let mut streams = Vec::new();
+    for (header, symbols) in file.sections().iter().zip(defined) {
+        let mut section = Section::new(header.name);
+        section.output.segment = header.segment;
+        let (index, contents) = (state.object.add_section(section), file.contents(header)?);
+        state.budget.spend(contents.len())?;
+        if is_stream(header, MACHO_RECORDS) || is_stream(header, MACHO_DESCRIPTORS) {
+            if file.relocations(header)?.next().is_some() {
+                return Err(
+                    FormatError::new(format!("pseudo-probe section {} has relocations", header.full_name())).into()
+                );
+            }
+            streams.push((index, contents, is_stream(header, MACHO_RECORDS)));
+        } else if !header.is_metadata() {
+            let pieces = state.cut(index, header, contents, symbols)?;
+            state.find_sites(header, pieces)?;
+        }
+    }
+    if let Some(symbol) = file.indirect_symbols().find_map(|index| state.dtrace.get(&index)) {
+        let symbol = symbol.map_or_else(|text| text, |site| site.as_str());
+        return Err(Fault::Located(state.object.site_error(
+            symbol,
+            b"indirect symbols",
+            Offset(0),
+            SiteFault::NotABranch,
+        )));
+    }
+    let mut object = state.object;
+    for (index, contents, is_records) in streams {
+        let add = if is_records { Object::add_records } else { Object::add_descriptors };
+        add(&mut object, index, contents, ByteOrder::Little).map_err(Fault::Located)?;
+    }
+    Ok(object)
+}
+
+impl<'a> State<'_, 'a> {
+    fn add_dtrace_symbol(&mut self, symbol: &macho::Symbol<'a>) -> Result<(), Error> {
+        let parsed =
+            Symbol::parse(symbol.name()).map_err(|cause| Error::Symbol { object: self.object.name().into(), cause })?;
+        match parsed {
+            Some(Symbol::Site(site)) => _ = self.dtrace.insert(symbol.index, Ok(site)),
+            Some(Symbol::Type(facts)) => {
+                self.object.add_type_symbol(facts);
+                self.dtrace.insert(symbol.index, Err(facts.as_str()));
+            }
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Makes a piece of each run between symbols.
+    fn cut(
+        &mut self,
+        index: SectionIndex,
+        header: &macho::Section,
+        contents: &'a [u8],
+        mut symbols: Vec<macho::Symbol<'a>>,
+    ) -> Result<Range<usize>, Fault> {
+        // A label at the very end names no bytes.
+        symbols.retain(|symbol| header.offset_of(symbol.address).is_some());
+        symbols.sort_unstable_by_key(|symbol| (symbol.address, symbol.index));
+        let start = |run: &[macho::Symbol]| run.first().map_or(0, |symbol| symbol.address.0 - header.address.0);
+        let unnamed = (header.size > 0 && (symbols.is_empty() || start(&symbols) > 0)).then_some(&[][..]);
+        let mut runs = unnamed.into_iter().chain(symbols.chunk_by(|a, b| a.address == b.address)).peekable();
+
+        let first = self.names.len();
+        while let Some(run) = runs.next() {
+            let (offset, end) = (start(run), runs.peek().map_or(header.size, |next| start(next)));
+            let mut piece = Piece::new(index, contents.get(offset as usize..end as usize).unwrap_or_default());
+            (piece.offset, piece.size) = (Offset(offset), end - offset);
+            // A piece that continues the one before it must get no padding.
+            let stands_alone = self.file.has_subsections() && !run.iter().all(macho::Symbol::is_alternate_entry);
+            if offset == 0 || stands_alone {
+                piece.alignment = Alignment::from_exponent(offset.trailing_zeros())
+                    .map_or(header.alignment, |own| own.min(header.alignment));
+            }
+            let piece = self.object.add_piece(piece);
+            let mut best = (0, &[][..]);
+            for symbol in run {
+                let name = symbol.name();
+                self.budget.spend(name.len() / 64)?;
+                let (rank, binding) = match (symbol.is_weak(), symbol.is_external()) {
+                    (true, _) => (3, Binding::Weak),
+                    (_, true) => (3, Binding::Global),
+                    _ => (if matches!(name.first(), Some(b'l' | b'L')) { 1 } else { 2 }, Binding::Local),
+                };
+                self.object.define(name, piece, binding);
+                if rank > best.0 {
+                    best = (rank, name);
+                }
+            }
+            self.names.push(best.1);
+        }
+        Ok(first..self.names.len())
+    }
+
+    fn find_sites(&mut self, header: &macho::Section, pieces: Range<usize>) -> Result<(), Fault> {
+        if self.dtrace.is_empty() {
+            return Ok(());
+        }
+        let is_arm64 = matches!(self.file.cpu().family, Cpu::ARM64 | Cpu::ARM64_32);
+        let (mut after_addend, mut hint, first_site) = (false, pieces.end, self.object.sites().len());
+        for entry in self.file.relocations(header)? {
+            self.budget.spend(1)?;
+            let has_addend = std::mem::replace(&mut after_addend, is_arm64 && entry.kind == ARM64_RELOC_ADDEND);
+            let Some(&symbol) = entry.symbol.and_then(|index| self.dtrace.get(&index)) else { continue };
+            let Some(found) = self.piece_at(&pieces, entry.offset, hint) else {
+                return damaged("a relocation is outside its section");
+            };
+            hint = found;
+            let (piece, function) = (PieceIndex(found as u32), self.names[found]);
+            let offset = Offset(entry.offset.0 - self.object[piece].offset.0);
+            let fault = match symbol {
+                Ok(_) if has_addend => SiteFault::Addend,
+                Ok(symbol) if header.is_code() && !function.is_empty() => {
+                    let relocation = Relocation {
+                        offset,
+                        kind: entry.kind.into(),
+                        pc_relative: entry.pc_relative,
+                        size: 1 << entry.length,
+                    };
+                    self.object.add_site(symbol, piece, function, relocation).map_err(Fault::Located)?;
+                    continue;
+                }
+                Ok(_) if header.is_code() => SiteFault::NoFunction,
+                _ => SiteFault::NotABranch,
+            };
+            let place = if function.is_empty() { header.full_name().into_bytes() } else { function.to_vec() };
+            let symbol = symbol.map_or_else(|text| text, |site| site.as_str());
+            return Err(Fault::Located(self.object.site_error(symbol, &place, offset, fault)));
+        }
+        let mut starts: Vec<_> = self.object.sites()[first_site..]
+            .iter()
+            .map(|site| (site.piece, site.branch.start, site.branch.code.len()))
+            .collect();
+        starts.sort_unstable();
+        if starts.windows(2).any(|pair| pair[0].0 == pair[1].0 && pair[0].1.0 + pair[0].2 as u64 > pair[1].1.0) {
+            return damaged("two probe relocations overlap");
+        }
+        Ok(())
+    }
+
+    /// The piece that holds `offset`. Compilers list relocations downwards, so it is mostly `hint` or the one before.
+    fn piece_at(&self, pieces: &Range<usize>, offset: Offset, hint: usize) -> Option<usize> {
+        let all = self.object.pieces();
+        let holds =
+            |&index: &usize| pieces.contains(&index) && offset.0.wrapping_sub(all[index].offset.0) < all[index].size;
+        let search =
+            || (pieces.start + all[pieces.clone()].partition_point(|piece| piece.offset <= offset)).checked_sub(1);
+        [hint, hint.wrapping_sub(1)].into_iter().find(holds).or_else(|| search().filter(holds))
+    }
+}

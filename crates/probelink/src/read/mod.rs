@@ -1,0 +1,140 @@
+//! The built-in object readers.
+
+mod coff;
+mod elf;
+mod macho;
+
+use memchr::memmem;
+use probelink_comdat::Rules;
+use probelink_dtrace::{SYMBOL_PREFIX, Symbol};
+use probelink_formats::elf::Elf;
+use probelink_formats::macho::MachO;
+use probelink_formats::{FileKind, FormatError};
+
+use crate::arch::ArchHandler;
+use crate::{Error, Object};
+
+/// Where compilers put pseudo probes.
+pub mod section_names {
+    /// Records in ELF and COFF.
+    pub const RECORDS: &str = ".pseudo_probe";
+    /// Descriptors in ELF and COFF.
+    pub const DESCRIPTORS: &str = ".pseudo_probe_desc";
+    /// Records in Mach-O.
+    pub const MACHO_RECORDS: &str = "__probes";
+    /// Descriptors in Mach-O.
+    pub const MACHO_DESCRIPTORS: &str = "__probe_descs";
+    /// The Mach-O segment that linkers copy into the image. They drop the other one, `__LLVM`.
+    pub const MACHO_SEGMENT: &str = "__PSEUDO_PROBE";
+}
+
+/// Which kinds of probe an object has.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Probes {
+    /// It refers to a DTrace symbol.
+    pub dtrace: bool,
+    /// It has a pseudo-probe section.
+    pub pseudo: bool,
+}
+
+impl Probes {
+    /// Looks at section names and the string table, and no further. Bitcode is searched for the names that it needs.
+    /// A file that is no object has none.
+    pub fn of(name: &str, bytes: &[u8]) -> Result<Self, Error> {
+        let look = || -> Result<Self, FormatError> {
+            Ok(match FileKind::of(bytes) {
+                FileKind::MachO => macho::probes(&MachO::parse(bytes)?),
+                FileKind::Elf => Self { dtrace: false, pseudo: elf::has_probes(&Elf::parse(bytes)?) },
+                FileKind::Coff | FileKind::CoffBig => Self { dtrace: false, pseudo: coff::has_probes(bytes)? },
+                // Bitcode spells symbols as C does, with one underscore less.
+                FileKind::Bitcode => Self {
+                    dtrace: memmem::find(bytes, &SYMBOL_PREFIX.as_bytes()[1..]).is_some(),
+                    pseudo: memmem::find(bytes, b"llvm.pseudoprobe").is_some(),
+                },
+                _ => Self::default(),
+            })
+        };
+        look().map_err(|cause| Error::format(name, cause))
+    }
+
+    /// Whether it has either kind.
+    pub fn any(self) -> bool {
+        self.dtrace || self.pseudo
+    }
+}
+
+/// Reads Mach-O, ELF and COFF objects. Objects are independent, so a host can read them on any number of threads.
+#[derive(Clone, Copy, Default)]
+pub struct Reader<'a> {
+    handler: Option<&'a dyn ArchHandler>,
+    rules: Rules,
+}
+
+/// What a reader fails with, before the object's name is added.
+enum Fault {
+    Format(FormatError),
+    Located(Error),
+}
+
+impl<T: Into<FormatError>> From<T> for Fault {
+    fn from(error: T) -> Self {
+        Self::Format(error.into())
+    }
+}
+
+fn damaged<T>(what: &str) -> Result<T, Fault> {
+    Err(FormatError::new(format!("cut or damaged file: {what}")).into())
+}
+
+/// Refuses sections that overlap so much that reading them all would not be linear in the file's size.
+struct Budget(usize);
+
+impl Budget {
+    fn spend(&mut self, bytes: usize) -> Result<(), Fault> {
+        self.0.checked_sub(bytes).map_or_else(|| damaged("its sections overlap"), |left| Ok(self.0 = left))
+    }
+}
+
+impl<'a> Reader<'a> {
+    /// A reader with the built-in handlers and the standard rules.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Uses `handler` for the sites of Mach-O objects, whatever their CPU type.
+    pub fn with_handler(self, handler: &'a dyn ArchHandler) -> Self {
+        Self { handler: Some(handler), ..self }
+    }
+
+    /// Reads COFF objects under `rules`, which must also be those of the [`Pass`](crate::Pass).
+    pub fn with_rules(self, rules: Rules) -> Self {
+        Self { rules, ..self }
+    }
+
+    /// Reads a whole object, for a host that lets the pass select and lay out. Messages call it `name`.
+    pub fn read(&self, name: &str, bytes: &'a [u8]) -> Result<Object<'a>, Error> {
+        let _span = tracing::trace_span!("read", name).entered();
+        let object = match FileKind::of(bytes) {
+            FileKind::MachO => macho::read(name, bytes, self.handler),
+            FileKind::Elf => elf::read(name, bytes),
+            FileKind::Coff | FileKind::CoffBig => coff::read(name, bytes, self.rules),
+            FileKind::Bitcode => Err(FormatError::new("LLVM bitcode has no machine code until it is linked").into()),
+            _ => Err(FormatError::new("not a Mach-O, ELF or COFF object").into()),
+        };
+        object.map_err(|fault| match fault {
+            Fault::Format(cause) => Error::format(name, cause),
+            Fault::Located(error) => error,
+        })
+    }
+
+    /// Like [`read`](Self::read), for a host that does its own layout: an object without probes costs almost nothing.
+    pub fn scan(&self, name: &str, bytes: &'a [u8]) -> Result<Option<Object<'a>>, Error> {
+        Probes::of(name, bytes)?.any().then(|| self.read(name, bytes)).transpose()
+    }
+}
+
+/// Whether a Mach-O symbol is one that the pass makes disappear.
+pub(crate) fn is_dtrace(symbol: &probelink_formats::macho::Symbol) -> bool {
+    symbol.is_undefined() && symbol.starts_with(SYMBOL_PREFIX.as_bytes()) && Symbol::is_dtrace(symbol.name())
+}
