@@ -6,6 +6,7 @@ use probelink::{Address, GeneratedKind, GeneratedSection, Liveness, Object, Offs
 use probelink_files::{At, map_private};
 use probelink_formats::macho::{ImageEditor, MachO, SectionUpdate};
 
+use super::linkers::SiteCheck;
 use super::locate::{Found, Located};
 use super::reserve::{Reservation, Room};
 use super::{Linker, Session};
@@ -120,14 +121,12 @@ fn streams_of_image(objects: &[&Object], found: &[Found], options: Options) -> R
 
 /// The place in the file of each live site, once the bytes there prove to be that site.
 fn site_offsets(
-    linker: &dyn Linker,
+    is_site: SiteCheck,
     image: &MachO,
-    reservation: &Reservation,
     pass: &Pass,
     plan: &Plan,
     addresses: &PerPiece<Address>,
 ) -> Result<Vec<Offset>, Error> {
-    let is_site = linker.site_check(image, reservation);
     let check = |(piece, site): (probelink::PieceId, &probelink::Site)| {
         let (object, address) = (pass.objects()[piece.object.0], addresses[piece] + site.branch.start);
         let offset =
@@ -170,7 +169,7 @@ pub(super) fn fill(
     else {
         return Ok(Attempt::TooSmall(generated.iter().map(Room::from).collect()));
     };
-    let offsets = site_offsets(linker, &image, reservation, &pass, &plan, &addresses)?;
+    let offsets = site_offsets(linker.site_check(&image, reservation, located), &image, &pass, &plan, &addresses)?;
     let (streams, warnings) = (plan.streams(), [located.warnings.clone(), session.job.warnings(&plan)].concat());
     let written = plan.finish(|piece| Some(addresses[piece]), |index| places.get(index.0).map(|place| place.1))?;
     // Mostly the linker has written the same no-op already, and the page need not be touched.

@@ -31,6 +31,8 @@ pub(crate) struct Located {
     /// By address. A piece comes once for each of its names.
     pub found: Vec<Found>,
     pub warnings: Vec<String>,
+    /// Where the section of `Linker::extend` landed.
+    pub extra_section: Address,
 }
 
 /// Whether the linker left its no-op at `site`, in a function at `function`. It writes that over the branch's last bytes.

@@ -61,7 +61,7 @@ pub(crate) fn link(mut job: Job, linker: &dyn Linker) -> Result<Outcome, Error> 
     let session = Session { job: &job, scratch: Scratch::new(&invocation.output)?, invocation, cpu };
     inputs.read(|probes| probes.dtrace);
     let mut reservation = Reservation::estimate(&inputs, cpu, job.link.options.omit_dof || session.invocation.no_dof)?;
-    reservation.symbols = linker.extra_section(&inputs, cpu)?;
+    linker.extend(&mut reservation, &inputs, cpu);
 
     for first in [true, false] {
         reservation.write(&session)?;

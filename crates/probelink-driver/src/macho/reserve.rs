@@ -45,6 +45,8 @@ pub(crate) struct Reservation {
     pub sections: Vec<Room>,
     /// What one linker needs besides.
     pub symbols: Option<NewSection>,
+    /// The attributes with which the linker sees the room for thunks.
+    pub thunk_flags: u32,
     /// Patched sites all look alike, so this is what makes the image's UUID depend on its probes.
     digest: [u8; 16],
     platform: Vec<u8>,
@@ -110,7 +112,13 @@ impl Reservation {
         sections.retain(|room| room.holds_thunks || !omit_dof);
         // Most of so many are dead, or else the second link says that they are too many.
         sections.truncate(MAX_SECTIONS);
-        Ok(Self { sections, symbols: None, digest: digest.digest128().to_le_bytes(), platform: platform.to_vec() })
+        Ok(Self {
+            sections,
+            symbols: None,
+            thunk_flags: CODE_FLAGS,
+            digest: digest.digest128().to_le_bytes(),
+            platform: platform.to_vec(),
+        })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -129,7 +137,7 @@ impl Reservation {
         }
         let section = |room: &Room| NewSection {
             name: room.name.clone(),
-            flags: S_ATTR_NO_DEAD_STRIP | if room.holds_thunks { CODE_FLAGS } else { 0 },
+            flags: S_ATTR_NO_DEAD_STRIP | if room.holds_thunks { self.thunk_flags } else { 0 },
             alignment: room.alignment,
             contents: self.digest.to_vec(),
             size: room.size,

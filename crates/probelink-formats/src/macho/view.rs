@@ -205,7 +205,8 @@ impl<'a> MachO<'a> {
         let wide = bytes[0] == 0xcf;
         let mut at = if wide { 32 } else { 28 };
         let context = Ctx::new(if wide { Container::Big } else { Container::Little }, LE);
-        let header: Header = slice(bytes, 0, at as u64, "the header")?.pread_with(0, context)?;
+        // goblin wants 32 bytes for either width.
+        let header: Header = slice(bytes, 0, 32, "the header")?.pread_with(0, context)?;
         let front = slice(bytes, 0, at as u64 + u64::from(header.sizeofcmds), "the list of load commands")?;
         let (commands, segments, sections) = Default::default();
         let mut file = Self {

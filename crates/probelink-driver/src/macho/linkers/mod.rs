@@ -11,7 +11,7 @@ pub(crate) use ld64::Ld64;
 pub(crate) use lld::Lld;
 use probelink::{Address, Object, Site};
 use probelink_files::{At, Files};
-use probelink_formats::macho::{Cpu, ImageEditor, MachO, NewSection};
+use probelink_formats::macho::{Cpu, ImageEditor, MachO};
 use probelink_formats::{FileKind, FormatError};
 pub(crate) use zig::Zig;
 
@@ -35,10 +35,8 @@ pub(crate) trait Linker {
         Invocation::parse(arguments)
     }
 
-    /// A section that the generated object needs besides the reserved ones.
-    fn extra_section(&self, _inputs: &Inputs, _cpu: Cpu) -> Result<Option<NewSection>, Error> {
-        Ok(None)
-    }
+    /// Changes the generated object to suit the linker.
+    fn extend(&self, _reservation: &mut Reservation, _inputs: &Inputs, _cpu: Cpu) {}
 
     /// The linker's arguments.
     fn command(&self, session: &Session, inputs: &Inputs, reservation: &Reservation) -> Vec<OsString>;
@@ -68,7 +66,7 @@ pub(crate) trait Linker {
         true
     }
 
-    fn site_check<'i>(&self, image: &'i MachO, _reservation: &'i Reservation) -> SiteCheck<'i> {
+    fn site_check<'i>(&self, image: &'i MachO, _reservation: &'i Reservation, _located: &Located) -> SiteCheck<'i> {
         Box::new(|object, site, function| locate::holds_no_op(image, object, site, function))
     }
 
