@@ -18,7 +18,11 @@ pub(super) fn parse<'a>(name: &'a str, text: &'a str) -> Result<Providers, Sourc
         macros: HashMap::default(),
     };
     match parser.file(text) {
-        Ok(()) => Ok(parser.providers),
+        Ok(()) => {
+            let probes = parser.providers.0.values_mut().flat_map(|provider| provider.probes.values_mut());
+            probes.flat_map(|probe| &mut probe.parameters).for_each(|parameter| parser.types.settle(parameter));
+            Ok(parser.providers)
+        }
         Err(error) => Err(parser.source.locate(error)),
     }
 }

@@ -159,8 +159,13 @@ impl Types {
             derivations.iter_mut().filter(|d| matches!(d, Derivation::Array(_))).for_each(|d| *d = Derivation::Pointer);
             encoded = declaration::flatten(self.pointer_target(base, &derivations), &derivations);
         }
-        let forward = matches!(encoded.base, BaseType::Tag(..)) && !self.defined_tags.contains(&encoded.base);
-        Ok(Parameter { declared: prototype_type(&written, &encoded, &derivations), encoded, forward })
+        Ok(Parameter { declared: prototype_type(&written, &encoded, &derivations), encoded, forward: false })
+    }
+
+    /// Finishes a parameter once the whole file is known, since a tag may be defined after its use.
+    pub fn settle(&self, parameter: &mut Parameter) {
+        let base = &parameter.encoded.base;
+        parameter.forward = matches!(base, BaseType::Tag(..)) && !self.defined_tags.contains(base);
     }
 }
 

@@ -163,7 +163,9 @@ impl<'a> DebugMap<'a> {
         let Some((module, local)) = self.translate(address) else { return Ok(Vec::new()) };
         let mut frames = module.frames(local, detailed)?;
         // The object's line table also covers the padding after a function, and a dSYM's does not.
-        frames.retain(|frame| frame.function.is_some());
+        if matches!(&frames[..], [only] if only.function.is_none()) && module.scopes(local)?.is_empty() {
+            frames.clear();
+        }
         for start in frames.iter_mut().filter_map(|frame| frame.declaration.address.as_mut()) {
             *start = Address(start.0.wrapping_add_signed(address.distance_from(local)));
         }
