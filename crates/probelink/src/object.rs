@@ -120,6 +120,18 @@ impl<'a> Object<'a> {
         self.records.iter().map(|records| records.piece)
     }
 
+    /// The function or variable that holds a place in a Mach-O object, whose sections count from 0 in file order.
+    pub fn piece_at(&self, section: SectionIndex, offset: Offset) -> Option<PieceIndex> {
+        // The entries of pseudo-probe streams come last, wherever their sections are.
+        let streams = [self.descriptors.first().map(|entry| entry.0), self.record_pieces().next()];
+        let pieces =
+            &self.pieces()[..streams.into_iter().flatten().min().map_or(self.pieces().len(), |first| first.0 as usize)];
+        let index =
+            pieces.partition_point(|piece| (piece.section, piece.offset) <= (section, offset)).checked_sub(1)?;
+        let piece = &pieces[index];
+        (piece.section == section && offset.0 - piece.offset.0 < piece.size).then_some(PieceIndex(index as u32))
+    }
+
     /// Names a piece.
     pub fn define(&mut self, name: &'a [u8], piece: PieceIndex, binding: Binding) {
         self.definitions.push(Definition { name, piece, binding });

@@ -1,0 +1,93 @@
+//! Cut and corrupted files, in 1 GiB of address space: a result or an error, never a panic or a signal.
+
+use fastrand::Rng;
+use testkit::Linker::RustLld;
+use testkit::{Fixture, Target, Work, files_in, repository, seeds};
+
+use crate::{ARM64, PROBELINK, Product};
+
+fn damaged(random: &mut Rng, original: &[u8]) -> Vec<u8> {
+    let mut bytes = original.to_vec();
+    if random.u8(..5) == 0 {
+        bytes.truncate(random.usize(..bytes.len()));
+        return bytes;
+    }
+    // Padding holds nothing to get wrong.
+    let places: Vec<usize> = (0..bytes.len() - 4).filter(|&at| bytes[at] != 0).collect();
+    for _ in 0..random.usize(1..4) {
+        let at = places[random.usize(..places.len())];
+        match random.u8(..3) {
+            0 => bytes[at] = random.u8(..),
+            1 => bytes[at & !3..][..4].copy_from_slice(&[0xff, 0xff, 0xff, 0x7f]),
+            _ => bytes[at & !3..][..4].fill(0xff),
+        }
+    }
+    bytes
+}
+
+/// The limit on processor time turns a runaway into a signal.
+fn survives(work: &Work, commands: &[&str], bytes: &[u8], what: &str) {
+    work.write("file", bytes);
+    for command in commands {
+        let limited = work.run("sh").args(["-c", "ulimit -v 1048576; ulimit -t 5; exec \"$@\"", "sh", PROBELINK]);
+        let finished = limited.words(command).finish();
+        let explained = finished.code == Some(1) && finished.stderr.contains("error: ");
+        assert!(finished.code == Some(0) || explained, "`{command}` on {what}: {finished:?}");
+    }
+}
+
+const FOR_OBJECTS: [&str; 3] = ["list file", "layout file", "apply file -o patched"];
+const FOR_IMAGES: [&str; 6] = [
+    "list --lines file",
+    "check file",
+    "btf file -o types --ext ext",
+    "query file files",
+    "query file lines 0 0x7fffffffffff",
+    "symbolize --probes --output-style=JSON -e file (.text)(+4) (TEXT)(+4) (__text)(+4)",
+];
+
+fn corrupt(commands: &[&str], originals: &[Vec<u8>]) {
+    let work = Work::default();
+    for seed in seeds(12) {
+        for (index, original) in originals.iter().enumerate() {
+            survives(
+                &work,
+                commands,
+                &damaged(&mut Rng::with_seed(seed), original),
+                &format!("file {index}, seed {seed}"),
+            );
+        }
+    }
+}
+
+fn built(name: &str, target: &str, file: &str) -> Vec<u8> {
+    std::fs::read(Fixture::named(name).built(Target(target), file)).unwrap()
+}
+
+#[test]
+fn damaged_objects() {
+    let pseudo = ["arm64-23", "elf", "coff"].map(|target| built("pseudo", target, "main.o"));
+    let dtrace = [
+        built("tail-call", "i386", "main.o"),
+        built("arm-branches", "arm", "main.o"),
+        built("archive", "arm64", "libcase.a"),
+    ];
+    corrupt(&FOR_OBJECTS, &[pseudo, dtrace].concat());
+}
+
+#[test]
+fn damaged_images() {
+    let work = Work::default();
+    work.link(RustLld, ARM64, "").arg(repository("examples/shop/shop.o")).ok();
+    let others = ["elf", "coff", "xcoff32"].map(|target| built("inlining", target, "image"));
+    corrupt(&FOR_IMAGES, &[&[work.read("out")], &others[..]].concat());
+}
+
+#[test]
+fn what_fuzzing_found_stays_fixed() {
+    let work = Work::default();
+    for path in files_in(&repository("fuzz/seeds"), ".found") {
+        let commands = [&FOR_OBJECTS[..], &FOR_IMAGES, &["dtrace -h -s file -o header"]].concat();
+        survives(&work, &commands, &std::fs::read(&path).unwrap(), &path.to_string_lossy());
+    }
+}

@@ -1,0 +1,104 @@
+//! `probelink dtrace`. What the header holds is tested in `probelink-dtrace`.
+
+use testkit::Work;
+
+use crate::{Product, as_people_save};
+
+const PROVIDER: &str = "/* Café */\nprovider shop {\n\tprobe sale(int);\n};\n#pragma D attributes Stable/Stable/Common provider shop args\n";
+
+fn with_provider() -> (Work, String) {
+    let work = Work::default();
+    work.write("source/shop.d", PROVIDER);
+    work.probelink("dtrace -h -s source/shop.d").ok();
+    let header = work.text("shop.h");
+    assert!(header.contains("#ifndef\t_SHOP_H\n") && header.contains("_6_6_5\""));
+    std::fs::remove_file(work.path("shop.h")).unwrap();
+    (work, header)
+}
+
+#[test]
+fn takes_the_flags_that_builds_pass() {
+    let (work, header) = with_provider();
+    for flags in [
+        "-hs source/shop.d",
+        "-o shop.h -xnolibs -h -ssource/shop.d",
+        "-64 -arch arm64 -x nolibs -I. -h -s /dev/stdin -oshop.h",
+    ] {
+        let mut command = work.probelink("dtrace").words(flags).input(PROVIDER);
+        command.0.env_clear();
+        command.ok();
+        assert_eq!(work.text("shop.h"), header, "{flags}");
+        std::fs::remove_file(work.path("shop.h")).unwrap();
+    }
+    let piped = work.probelink("dtrace -h -s /dev/stdin -o /dev/stdout").input(PROVIDER).ok();
+    assert_eq!(piped, header.replace("_SHOP_H", "_STDOUT"));
+}
+
+#[test]
+fn a_provider_file_works_as_people_save_it() {
+    let (work, header) = with_provider();
+    let latin1 = PROVIDER.chars().map(|c| c as u8).collect();
+    for saved in as_people_save(PROVIDER).map(String::into_bytes).into_iter().chain([latin1]) {
+        work.write("saved.d", saved);
+        for flags in ["", "-C"] {
+            work.probelink("dtrace -h -s saved.d -o shop.h").words(flags).ok();
+            assert_eq!(work.text("shop.h"), header);
+        }
+    }
+}
+
+#[test]
+fn the_preprocessor_is_the_users() {
+    let work = Work::default();
+    work.write("in clude/types.h", "#include <stdint.h>\n#include <stdio.h>\ntypedef uint16_t port_t;\n");
+    work.write(
+        "p.d",
+        "#include \"types.h\"\nprovider net {\n#if WIDE && !defined(GONE)\nprobe unix(port_t, KIND);\n#endif\n};\n",
+    );
+    work.script("logged", "echo \"$@\" > log; exec cc \"$@\"");
+    let command = || work.probelink("dtrace -C -h -s p.d -DWIDE -D KIND=long -DGONE -U GONE -I").arg("in clude");
+    for run in
+        [command(), command().env("CC", "./logged -w"), command().env("CC", "false").words("-x cpppath=./logged")]
+    {
+        run.ok();
+        assert!(work.text("p.h").contains("$net$unix$v1$706f72745f74$6c6f6e67(port_t, long);"));
+        std::fs::remove_file(work.path("p.h")).unwrap();
+    }
+    assert!(!work.text("log").contains("/dev/"));
+    command().env("CC", "false").refuses(&["p.d", "preprocessor"]);
+    work.probelink("dtrace -h -s p.d").refuses(&["p.d:1:", "-C"]);
+    work.write("in clude/types.h", "\n\n");
+    command().refuses(&["p.d:4:12", "port_t"]);
+}
+
+#[test]
+fn the_header_compiles_without_warnings() {
+    let work = Work::default();
+    work.write(
+        "p.d",
+        "provider p { probe a(); probe b(bool, string, uint8_t v[4], struct open *, size_t, int (*)(int)); };",
+    );
+    work.probelink("dtrace -h -s p.d").ok();
+    work.write(
+        "use.c",
+        "#include \"p.h\"\nint main(void) { P_A(); if (P_B_ENABLED()) P_B(1, \"\", 0, 0, 0, 0); return 0; }\n",
+    );
+    for flags in ["", "-DDTRACE_PROBES_DISABLED=1"] {
+        work.run("cc").words("-Wall -Wextra -Werror -fsyntax-only use.c").words(flags).ok();
+    }
+}
+
+#[test]
+fn refusals_say_why_and_write_nothing() {
+    let work = Work::default();
+    work.write("p.d", "provider shop {\n  probe sale(mystery_t);\n};\n");
+    work.probelink("dtrace -h -s p.d").refuses(&["p.d:2:14", "mystery_t", "  probe sale(mystery_t);\n"]);
+    work.probelink("dtrace -G -s p.d -o p.o other.o").refuses(&["-G"]);
+    work.probelink("dtrace -h -s missing.d").refuses(&["missing.d"]);
+    work.probelink("dtrace -h -s /dev/null -o p.h").refuses(&["no provider"]);
+    work.probelink("dtrace -h -s p.d -o p.d").refuses(&["both the input and the output"]);
+    for usage in ["-h", "-l", "-h -s", "-h -s /dev/stdin"] {
+        assert_eq!(work.probelink("dtrace").words(usage).finish().code, Some(2), "{usage}");
+    }
+    assert_eq!(work.names(), ["p.d"]);
+}

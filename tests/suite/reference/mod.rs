@@ -1,0 +1,9 @@
+//! Comparisons with reference tools. `cargo xtask ci` installs the tools and runs these.
+
+mod btf;
+mod debug;
+mod inputs;
+mod profile;
+mod programs;
+mod real;
+mod recipes;

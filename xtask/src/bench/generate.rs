@@ -1,0 +1,71 @@
+//! Inputs of any size.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use object::write::{MachOBuildVersion, Object, Relocation, StandardSection, Symbol, SymbolSection};
+use object::{Architecture, BinaryFormat, Endianness, RelocationFlags, SymbolFlags, SymbolKind, SymbolScope, macho};
+use testkit::coff;
+
+/// Save the frame, call, restore the frame, return.
+const FUNCTION: [u32; 4] = [0xa9bf_7bfd, 0x9400_0000, 0xa8c1_7bfd, 0xd65f_03c0];
+const PROBES: usize = 100;
+
+fn write_all(folder: &Path, count: usize, object: impl Fn(usize) -> Result<Vec<u8>>) -> Result<Vec<PathBuf>> {
+    fs::create_dir_all(folder)?;
+    let write = |index| {
+        let path = folder.join(format!("{index}.o"));
+        fs::write(&path, object(index)?)?;
+        Ok(path)
+    };
+    (0..count).map(write).collect()
+}
+
+fn symbol(name: String, section: SymbolSection, value: u64) -> Symbol {
+    let (kind, scope) = (SymbolKind::Text, SymbolScope::Dynamic);
+    Symbol { name: name.into(), value, size: 0, kind, scope, weak: false, section, flags: SymbolFlags::None }
+}
+
+/// arm64 objects in which each function holds one site.
+pub fn sites(folder: &Path, objects: usize, functions: usize) -> Result<Vec<PathBuf>> {
+    write_all(folder, objects, |index| {
+        let mut object = Object::new(BinaryFormat::MachO, Architecture::Aarch64, Endianness::Little);
+        let mut version = MachOBuildVersion::default();
+        (version.platform, version.minos) = (macho::PLATFORM_MACOS, macho::Version::new(11, 0, 0));
+        object.set_macho_build_version(version);
+        object.set_subsections_via_symbols();
+        let text = object.section_id(StandardSection::Text);
+        let mut undefined = |name| object.add_symbol(symbol(name, SymbolSection::Undefined, 0));
+        undefined("__dtrace_typedefs$bench$v2".to_owned());
+        undefined(format!("__dtrace_stability$bench$v1${}", ["1_1_0"; 5].join("_")));
+        let probes: Vec<_> = (0..PROBES.min(functions))
+            .map(|probe| undefined(format!("__dtrace_probe$bench$p{probe}$v1$696e74")))
+            .collect();
+        for function in 0..functions {
+            let start = object.append_section_data(text, FUNCTION.map(u32::to_le_bytes).as_flattened(), 4);
+            object.add_symbol(symbol(format!("f{index}_{function}"), SymbolSection::Section(text), start));
+            let flags = RelocationFlags::MachO { r_type: macho::ARM64_RELOC_BRANCH26, r_pcrel: true, r_length: 2 };
+            object.add_relocation(
+                text,
+                Relocation { offset: start + 4, symbol: probes[function % probes.len()], addend: 0, flags },
+            )?;
+        }
+        Ok(object.write()?)
+    })
+}
+
+/// COFF objects of 1,000 COMDATs, each with a child. Every key is in two objects.
+pub fn comdats(folder: &Path, count: usize) -> Result<Vec<PathBuf>> {
+    write_all(folder, count / 1000, |index| {
+        let pair = |number: u32| {
+            let plain = coff::Section { contents: vec![0; 8], ..Default::default() };
+            let symbol = Some((format!("key_{}_{number}", index / 2), true));
+            [
+                coff::Section { name: ".rdata".into(), selection: 2, symbol, ..plain.clone() },
+                coff::Section { name: ".xdata".into(), selection: coff::ASSOCIATIVE, parent: 2 * number + 1, ..plain },
+            ]
+        };
+        Ok(coff::object(&(0..1000).flat_map(pair).collect::<Vec<_>>(), false))
+    })
+}

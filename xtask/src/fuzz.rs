@@ -1,0 +1,85 @@
+//! Runs the targets of `fuzz/` under libFuzzer, on the stable toolchain.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use object::{Object, ObjectSection};
+use testkit::{Fixture, Linker, Target, files_in, name_of, repository, run};
+
+use crate::{built, cargo};
+
+/// What cargo-fuzz passes, less the sanitizers, which need a nightly compiler and have no `unsafe` to watch here.
+const INSTRUMENTATION: &str = "-Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=4 \
+    -Cllvm-args=-sanitizer-coverage-inline-8bit-counters -Cllvm-args=-sanitizer-coverage-pc-table \
+    -Cllvm-args=-sanitizer-coverage-trace-compares --cfg=fuzzing";
+
+fn read_all(paths: impl IntoIterator<Item = PathBuf>) -> Result<Vec<Vec<u8>>> {
+    Ok(paths.into_iter().map(fs::read).collect::<Result<_, _>>()?)
+}
+
+fn fixture_files() -> Result<Vec<Vec<u8>>> {
+    let folders =
+        Fixture::all().into_iter().flat_map(|fixture| files_in(&fixture.folder, "")).filter(|path| path.is_dir());
+    read_all(folders.flat_map(|folder| files_in(&folder, "")).filter(|path| !name_of(path).ends_with(".txt")))
+}
+
+/// Mach-O images with DOF, thunks and pseudo probes.
+fn images() -> Result<Vec<Vec<u8>>> {
+    let link = |(name, target, flags)| {
+        let output = built("fuzz/image");
+        let linker = cargo("run -q -- link --").args(Linker::RustLld.arguments(Target("x86_64"), flags));
+        linker.args(Fixture::named(name).inputs(Target(target))).arg("-o").arg(&output).text()?;
+        Ok(fs::read(output)?)
+    };
+    [("conditional-jump", "x86_64", "-adhoc_codesign"), ("pseudo", "x86_64-23", "-e _entry")]
+        .into_iter()
+        .map(link)
+        .collect()
+}
+
+fn sections(files: &[Vec<u8>], name: &str) -> Vec<Vec<u8>> {
+    let of = |bytes: &Vec<u8>| Some(object::File::parse(&**bytes).ok()?.section_by_name(name)?.data().ok()?.to_vec());
+    files.iter().filter_map(of).collect()
+}
+
+/// The inputs from which a target starts: its own, and those of the tests that it can read.
+fn seeds(target: &str) -> Result<Vec<Vec<u8>>> {
+    let own = files_in(&repository("fuzz/seeds"), "").into_iter().filter(|path| name_of(path).starts_with(target));
+    let shared = match target {
+        "provider" => read_all(files_in(&repository("tests/vectors/header"), ".d"))?,
+        "object" => fixture_files()?,
+        "image" => [fixture_files()?, images()?].concat(),
+        "dof" => sections(&images()?, "__dof_shop"),
+        "pseudo" => sections(&fixture_files()?, "__probes"),
+        _ => Vec::new(),
+    };
+    Ok([read_all(own)?, shared].concat())
+}
+
+pub fn run_targets(chosen: &[String], seconds: u32) -> Result<()> {
+    let all: Vec<String> =
+        files_in(&repository("fuzz/src/bin"), ".rs").iter().map(|path| name_of(&path.with_extension(""))).collect();
+    ensure!(chosen.iter().all(|name| all.contains(name)), "the targets are: {}", all.join(", "));
+    // Naming the host keeps the flags away from build scripts.
+    let host = run("rustc").words("--print host-tuple").text()?.trim().to_owned();
+    let build = cargo("build --release --manifest-path fuzz/Cargo.toml --target")
+        .arg(&host)
+        .arg("--target-dir")
+        .arg(built("fuzz"));
+    build.env("RUSTFLAGS", INSTRUMENTATION).show()?;
+    for target in if chosen.is_empty() { &all } else { chosen } {
+        let corpus = built("fuzz/corpus").join(target);
+        fs::create_dir_all(&corpus)?;
+        for (index, seed) in seeds(target)?.iter().enumerate() {
+            fs::write(corpus.join(format!("seed-{index}")), seed)?;
+        }
+        run(built("fuzz").join(&host).join("release").join(target))
+            .words("-timeout=5 -rss_limit_mb=1024 -verbosity=0 -print_final_stats=1")
+            .arg(format!("-max_total_time={seconds}"))
+            .arg(format!("-artifact_prefix={}/{target}-", built("fuzz").display()))
+            .arg(corpus)
+            .show()?;
+    }
+    Ok(())
+}

@@ -1,0 +1,71 @@
+//! The project's own chores: `cargo xtask --help`.
+
+mod bench;
+mod ci;
+mod dist;
+mod fixtures;
+mod fuzz;
+mod install;
+mod real;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Parser;
+use testkit::{Run, repository, run};
+
+#[derive(Parser)]
+enum Task {
+    /// Run the comparisons with reference tools, and check installing and packaging
+    Ci,
+    /// Install the reference tools and real inputs of `ci`, without running anything
+    Install,
+    /// Rebuild fixtures from their sources
+    Fixtures {
+        /// Only these [default: all, and the README's example]
+        names: Vec<String>,
+    },
+    /// Measure speed and memory against peers
+    Bench {
+        /// Only the rows whose names hold this text
+        filter: Option<String>,
+        /// How often each pair runs
+        #[arg(long, default_value = "31")]
+        rounds: usize,
+    },
+    /// Fuzz the parsers. It needs a C++ compiler, for libFuzzer
+    Fuzz {
+        /// Only these targets [default: all]
+        targets: Vec<String>,
+        /// How long each runs
+        #[arg(long, default_value = "300")]
+        seconds: u32,
+    },
+    /// Build the release archive, in the `dist` folder of the build folder
+    Dist,
+    /// What the benchmark times against `cat`
+    #[command(hide = true)]
+    Scan { files: Vec<PathBuf> },
+}
+
+/// cargo, at the root of the repository.
+fn cargo(words: &str) -> Run {
+    run(std::env::var_os("CARGO").unwrap_or("cargo".into())).inside(repository("")).words(words)
+}
+
+/// A path in cargo's build folder.
+fn built(path: &str) -> PathBuf {
+    repository("").join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into())).join(path)
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Ci => ci::run_all(),
+        Task::Install => install::parts(install::FOR_CI),
+        Task::Fixtures { names } => fixtures::rebuild(&names),
+        Task::Bench { filter, rounds } => bench::run_all(&filter.unwrap_or_default(), rounds),
+        Task::Fuzz { targets, seconds } => fuzz::run_targets(&targets, seconds),
+        Task::Dist => dist::archive().map(|path| println!("{}", path.display())),
+        Task::Scan { files } => bench::scan(&files),
+    }
+}
