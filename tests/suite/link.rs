@@ -89,7 +89,7 @@ fn a_link_without_probes_is_the_linkers_own() {
     work.probelink("apply main.o -o plain.o").ok();
     work.link(RustLld, ARM64, "").arg("plain.o").ok();
     let ours = work.read("out");
-    work.run(RustLld.program()).args(RustLld.arguments(ARM64, "-o out plain.o")).ok();
+    work.run(RustLld.program()).args(RustLld.arguments(ARM64, "-o out")).arg("plain.o").ok();
     assert!(ours == work.read("out"));
 }
 

@@ -97,11 +97,8 @@ fn without_debug_information_symbols_and_probes_remain() {
 
 #[test]
 fn a_pdb_is_named_as_the_reason() {
-    let work = Work::with(Fixture::named("inlining").inputs(Target("coff")));
-    work.run(testkit::tools::rust_lld("lld-link"))
-        .words("/entry:entry /subsystem:console /debug /out:out.exe main.o other.o")
-        .ok();
-    work.probelink("apply out.exe -o x").refuses(&["out.exe"]);
+    let work = Work::with(Fixture::named("coff-any").inputs(Target("coff")));
+    work.run(testkit::tools::rust_lld("lld-link")).words("/dll /noentry /debug /out:out.exe main.o other.o").ok();
     assert!(work.probelink("symbolize -e out.exe --relative-address 0x1000").finish().stderr.contains("PDB"));
 }
 

@@ -50,6 +50,11 @@ fn compare(files: &[Vec<u8>], rules: Rules, names: &[&str], linker: Run, case: &
         Err(Error::Comdat(comdat::Error::Newest { .. })) => {
             assert!(theirs.stderr.contains("unknown comdat type"), "{case}")
         }
+        Err(orphan) if orphan.to_string().contains("no leader") => {
+            // lld-link stops at once at an unknown type, which may come first.
+            let reasons = ["has invalid reference to section", "unknown comdat type"];
+            assert!(reasons.iter().any(|reason| theirs.stderr.contains(reason)), "{case}: {}", theirs.stderr)
+        }
         Err(other) => panic!("{case}: {other}"),
     }
     false

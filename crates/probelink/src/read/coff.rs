@@ -153,8 +153,17 @@ fn read_as<'a, Header: CoffHeader>(name: &str, bytes: &'a [u8], rules: Rules) ->
         }
     }
     if rules == Rules::MinGw {
-        let leaderless = (0..).map(PieceIndex).zip(waiting).filter_map(|(piece, state)| Some((piece, state?.2)));
+        let leaderless = (0..).map(PieceIndex).zip(&waiting).filter_map(|(piece, &state)| Some((piece, state?.2)));
         adopt_unwind_data(&mut object, leaderless);
+    }
+    // Nothing says whether such a parent stays, so nothing says whether its child does.
+    let undecided =
+        |parent: PieceIndex| waiting[parent.0 as usize].is_some() && object[parent].membership == Membership::Orphan;
+    if let Some(child) = object.pieces().iter().find(|piece| piece.parent.is_some_and(undecided)) {
+        let name = String::from_utf8_lossy(object[child.section].name);
+        return Err(
+            FormatError::new(format!("the parent of associative section {name} is a COMDAT with no leader")).into()
+        );
     }
     Ok(object)
 }
