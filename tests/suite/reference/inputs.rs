@@ -51,7 +51,8 @@ fn libraries_are_found_as_the_linker_finds_them() {
         work.link(linker, ARM64, "main.o").words(flags).ok();
         assert_eq!(work.sites("out"), [USED], "{linker:?} {flags}");
     }
-    for flags in ["libstore.a", "-L. -lfat", "-Fframeworks -framework Store"] {
+    // zig 0.15 itself panics on a static framework.
+    for flags in ["libstore.a", "-L. -lfat"] {
         work.link(Zig, ARM64, "").arg("main.o").words(flags).ok();
         assert_eq!(work.sites("out"), [USED], "zig {flags}");
     }
