@@ -6,13 +6,14 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use foldhash::HashMap;
-use probelink::{Object, Probes, Reader};
+use probelink::{Object, PieceIndex, Probes, Reader};
 use probelink_files::{At, Files, Member};
 use probelink_formats::macho::{Cpu, MachO};
 use probelink_formats::{FileKind, fat};
 use rayon::prelude::*;
 
 use crate::Error;
+use crate::names::Names;
 
 /// An object file or an archive member.
 pub(crate) struct Unit<'a> {
@@ -25,6 +26,7 @@ pub(crate) struct Unit<'a> {
     /// The words of its `LC_LINKER_OPTION` commands.
     pub linker_options: Vec<&'a [u8]>,
     object: OnceLock<Result<Object<'a>, probelink::Error>>,
+    names: OnceLock<Names<'a, PieceIndex>>,
 }
 
 impl<'a> Unit<'a> {
@@ -38,6 +40,7 @@ impl<'a> Unit<'a> {
             cpu: file.as_ref().map(MachO::cpu),
             linker_options: file.iter().flat_map(MachO::linker_options).collect(),
             object: OnceLock::new(),
+            names: OnceLock::new(),
             member,
         }
     }
@@ -61,6 +64,12 @@ impl<'a> Unit<'a> {
             .get_or_init(|| Reader::new().read(&self.member.label, self.member.bytes))
             .as_ref()
             .map_err(Clone::clone)
+    }
+
+    /// What it defines, or nothing if it cannot be read.
+    pub fn names(&self) -> &Names<'a, PieceIndex> {
+        let definitions = || self.object().map_or(&[][..], Object::definitions);
+        self.names.get_or_init(|| definitions().iter().map(|own| (own.name, own.piece)).collect())
     }
 }
 
@@ -120,5 +129,12 @@ impl<'a> Inputs<'a> {
             .par_iter()
             .filter(|unit| unit.has_native_probes() && wanted(unit.probes()))
             .for_each(|unit| _ = unit.object());
+    }
+
+    /// Work that can wait until the linker runs.
+    pub fn index_names(&self) {
+        self.read(|_| true);
+        let _span = tracing::debug_span!("index").entered();
+        self.units.iter().filter(|unit| unit.has_native_probes()).for_each(|unit| _ = unit.names());
     }
 }

@@ -8,6 +8,7 @@ mod error;
 mod find;
 mod inputs;
 mod macho;
+mod names;
 mod process;
 mod scratch;
 mod sections;

@@ -47,6 +47,8 @@ pub enum Symbol<'a> {
 pub struct SiteSymbol<'a> {
     text: &'a str,
     kind: SiteKind,
+    /// Where the provider's name is in `text`, since a link asks for it at every site.
+    provider: (u8, u8),
 }
 
 /// A stability or typedefs symbol.
@@ -92,7 +94,8 @@ impl<'a> Symbol<'a> {
         };
         let site = |probe, kind| {
             names::check_probe(probe).map_err(|error| error.to_string())?;
-            Ok(Self::Site(SiteSymbol { text, kind }))
+            let start = SYMBOL_PREFIX.len() + fields[0].len() + 1;
+            Ok(Self::Site(SiteSymbol { text, kind, provider: (start as u8, (start + fields[1].len()) as u8) }))
         };
         names::check_provider(field(text, 1)).map_err(|error| error.to_string())?;
         match fields[..] {
@@ -129,7 +132,7 @@ impl<'a> SiteSymbol<'a> {
 
     /// The provider's name.
     pub fn provider(&self) -> &'a str {
-        field(self.text, 1)
+        &self.text[self.provider.0.into()..self.provider.1.into()]
     }
 
     /// The probe's name as C spells it; see [`display_name`](crate::display_name).

@@ -12,7 +12,7 @@ type Site = (String, SiteKind, String);
 fn round_trip(sites: &[Site]) -> (Vec<Site>, usize) {
     let spell = |(probe, kind, _): &Site| format!("___dtrace_{}$shop${probe}$v1", kind.name().replace('-', ""));
     let (symbols, functions): (Vec<_>, Vec<_>) = sites.iter().map(|site| (spell(site), format!("_{}", site.2))).unzip();
-    let mut builder = Builder::new("shop", DataModel::Lp64, sites.len());
+    let mut builder = Builder::new("shop", DataModel::Lp64);
     for (symbol, function) in symbols.iter().zip(&functions) {
         let Ok(Some(Symbol::Site(symbol))) = Symbol::parse(symbol.as_bytes()) else { panic!("{symbol}") };
         builder.add_site(symbol, function.as_bytes()).unwrap();
@@ -58,7 +58,7 @@ fn what_the_kernel_cannot_use_is_refused() {
     let describe = |provider: &str, argument: &str| {
         let name = format!("___dtrace_probe${provider}$self$v1${}", hex::encode(argument));
         let Ok(Some(Symbol::Site(symbol))) = Symbol::parse(name.as_bytes()) else { return false };
-        let mut builder = Builder::new(provider, DataModel::Lp64, 1);
+        let mut builder = Builder::new(provider, DataModel::Lp64);
         builder.add_site(symbol, b"_f").is_ok() && builder.finish().is_ok()
     };
     let tagged = |length: usize| format!("struct {}", "t".repeat(length - 7));

@@ -24,7 +24,7 @@ pub(crate) fn describe(
     };
     let provider = as_site(site_symbols.first().ok_or("there is no site to describe")?)?.provider();
     let model = if cpu_type & CPU_ARCH_ABI64 == 0 { DataModel::Ilp32 } else { DataModel::Lp64 };
-    let mut builder = Builder::new(provider, model, site_symbols.len());
+    let mut builder = Builder::new(provider, model);
     for name in type_names {
         match parse(name)? {
             Symbol::Type(symbol) => builder.add_type_symbol(symbol)?,

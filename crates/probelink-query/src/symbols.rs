@@ -1,5 +1,6 @@
 //! The symbol table by address, with llvm-symbolizer's choices among aliases and its sizes.
 
+use bstr::ByteSlice;
 use object::{BinaryFormat, Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
 use probelink::Address;
 
@@ -65,7 +66,7 @@ impl<'a> Symbols<'a> {
     }
 
     fn publish(&self, entry: &Entry) -> Symbol {
-        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        let text = |bytes: &[u8]| bytes.to_str_lossy().into_owned();
         let name = entry.name.strip_prefix(b"_").filter(|_| self.has_underscores).unwrap_or(entry.name);
         Symbol { name: text(name), address: Address(entry.address), size: entry.size, file: entry.file.map(text) }
     }

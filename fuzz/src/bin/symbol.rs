@@ -6,7 +6,7 @@ use probelink::dtrace::dof::{Builder, Dof};
 use probelink::dtrace::{DataModel, Symbol};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let mut builder = Builder::new("shop", DataModel::Lp64, 0);
+    let mut builder = Builder::new("shop", DataModel::Lp64);
     for line in bytes.split(|&byte| byte == b'\n') {
         match Symbol::parse(line) {
             Ok(Some(Symbol::Site(site))) => _ = (site.arguments(), builder.add_site(site, b"_main")),

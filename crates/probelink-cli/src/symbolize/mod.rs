@@ -21,6 +21,8 @@ use crate::output::{self, Out, report_error, warn};
 use crate::query::resolve;
 
 const MAX_LINE: u64 = 64 << 10;
+/// More input at once gives closer addresses, and more answers to hold.
+const BATCH_BYTES: usize = 128 << 10;
 
 #[derive(clap::Args)]
 #[command(args_override_self = true)]
@@ -123,31 +125,55 @@ impl Images<'_> {
     }
 }
 
-fn respond(images: &mut Images, printer: &mut Printer, line: &[u8], out: &mut Out) -> io::Result<()> {
+/// Answers `lines` in the order of their addresses, which keeps the tables in the processor's cache, and prints the
+/// answers in the order of the lines.
+fn respond(
+    images: &mut Images,
+    printer: &mut Printer,
+    lines: &[&[u8]],
+    text: &mut Vec<u8>,
+    out: &mut Out,
+) -> Result<()> {
     let style = images.arguments.format.output_style;
-    let answer = images.answer(line);
-    if style == Style::Json {
-        return output::json(out, &printer.json(&answer));
+    let mut order: Vec<usize> = (0..lines.len()).collect();
+    order.sort_unstable_by_key(|&index| (lines[index].len(), lines[index]));
+    let mut answers = vec![(0..0, None); lines.len()];
+    text.clear();
+    for index in order {
+        let (start, answer) = (text.len(), images.answer(lines[index]));
+        match style {
+            Style::Json => output::json(text, &printer.json(&answer))?,
+            _ => printer.text(&answer, text)?,
+        }
+        // A blank line still gets an answer, since a program at the other end of a pipe waits for one.
+        let error = answer.error.filter(|_| style != Style::Json && !lines[index].trim_ascii().is_empty());
+        answers[index] = (start..text.len(), error);
     }
-    // A blank line still gets an answer, since a program at the other end of a pipe waits for one.
-    answer.error.iter().filter(|_| !line.trim_ascii().is_empty()).for_each(report_error);
-    printer.text(&answer, out)
+    for (range, error) in answers {
+        error.into_iter().for_each(report_error);
+        out.write_all(&text[range])?;
+    }
+    images.report_new_warnings();
+    Ok(out.flush()?)
 }
 
 fn serve(images: &mut Images, printer: &mut Printer, out: &mut Out) -> Result<()> {
-    let (mut input, mut line) = (BufReader::with_capacity(1 << 16, io::stdin().lock()), Vec::new());
+    let mut input = BufReader::with_capacity(BATCH_BYTES, io::stdin().lock());
+    let (mut batch, mut text) = (Vec::new(), Vec::new());
     loop {
-        if !input.buffer().contains(&b'\n') {
-            images.report_new_warnings();
-            out.flush()?;
-        }
-        line.clear();
-        if input.by_ref().take(MAX_LINE + 1).read_until(b'\n', &mut line).context("standard input")? == 0 {
+        // Only the first line is waited for. The others have arrived with it.
+        batch.clear();
+        if input.by_ref().take(MAX_LINE + 1).read_until(b'\n', &mut batch).context("standard input")? == 0 {
             return Ok(());
         }
-        ensure!(line.len() as u64 <= MAX_LINE, "standard input: a line is longer than the limit of 64 KiB");
-        ensure!(!line.contains(&0), "standard input: it has NUL bytes, so it is UTF-16 or not text; save it as UTF-8");
-        respond(images, printer, without_mark(&line), out)?;
+        let arrived = input.buffer().iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
+        batch.extend_from_slice(&input.buffer()[..arrived]);
+        input.consume(arrived);
+        let lines: Vec<&[u8]> = batch.split_inclusive(|&byte| byte == b'\n').map(without_mark).collect();
+        let fits = |line: &&[u8]| line.len() as u64 <= MAX_LINE;
+        ensure!(lines.iter().all(fits), "standard input: a line is longer than the limit of 64 KiB");
+        ensure!(!batch.contains(&0), "standard input: it has NUL bytes, so it is UTF-16 or not text; save it as UTF-8");
+        respond(images, printer, &lines, &mut text, out)?;
     }
 }
 
@@ -162,7 +188,7 @@ pub fn run(arguments: &Arguments, out: &mut Out) -> Result<()> {
     } else if arguments.format.output_style == Style::Json {
         output::json(out, &lines.map(|line| printer.json(&images.answer(line))).collect::<Vec<_>>())?;
     } else {
-        lines.into_iter().try_for_each(|line| respond(&mut images, &mut printer, line, out))?;
+        respond(&mut images, &mut printer, &lines.collect::<Vec<_>>(), &mut Vec::new(), out)?;
     }
     images.report_new_warnings();
     // Freeing the parsed debug information takes longer than the exit that follows.

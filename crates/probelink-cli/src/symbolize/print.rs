@@ -4,12 +4,11 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use clap::ValueEnum;
-use foldhash::HashMap;
+use indexmap::IndexMap;
 use probelink_query::{Address, Frame, Location, Symbol, demangle};
 use serde_json::{Value, json};
 
 use crate::list::entries::Listing;
-use crate::output::Out;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 #[value(rename_all = "UPPER")]
@@ -60,31 +59,30 @@ pub struct Answer<'a> {
 pub struct Printer<'f> {
     format: &'f Format,
     /// Demangling costs more than all else, and the same functions are inlined everywhere.
-    readable: HashMap<String, String>,
+    readable: IndexMap<String, String, foldhash::fast::RandomState>,
 }
 
 impl Format {
     fn file<'l>(&self, location: &'l Location) -> &'l str {
-        location.file.rsplit(['/', '\\']).next().filter(|_| self.basenames).unwrap_or(&location.file)
+        self.basenames.then(|| location.file.rsplit(['/', '\\']).next()).flatten().unwrap_or(&location.file)
     }
 }
 
 impl<'f> Printer<'f> {
     pub fn new(format: &'f Format) -> Self {
-        Self { format, readable: HashMap::default() }
+        Self { format, readable: IndexMap::default() }
     }
 
     fn name<'n>(&'n mut self, name: &'n str) -> &'n str {
         if self.format.no_demangle || !name.starts_with(['_', '.']) {
             return name;
         }
-        if !self.readable.contains_key(name) {
-            self.readable.insert(name.to_owned(), demangle(name).into_owned());
-        }
-        &self.readable[name]
+        let known = self.readable.get_index_of(name);
+        let index = known.unwrap_or_else(|| self.readable.insert_full(name.to_owned(), demangle(name).into_owned()).0);
+        &self.readable[index]
     }
 
-    fn frame(&mut self, frame: &Frame, inlined_by: bool, out: &mut Out) -> io::Result<()> {
+    fn frame(&mut self, frame: &Frame, inlined_by: bool, out: &mut Vec<u8>) -> io::Result<()> {
         let format = self.format;
         if format.functions != "none" {
             let [before, after] = [if inlined_by { " (inlined by) " } else { "" }, " at "];
@@ -103,7 +101,7 @@ impl<'f> Printer<'f> {
         }
     }
 
-    pub fn text(&mut self, answer: &Answer, out: &mut Out) -> io::Result<()> {
+    pub fn text(&mut self, answer: &Answer, out: &mut Vec<u8>) -> io::Result<()> {
         if let Some(address) = answer.address.filter(|_| self.format.addresses) {
             write!(out, "{address}{}", if self.format.pretty_print { ": " } else { "\n" })?;
         }

@@ -10,6 +10,7 @@ use probelink_formats::FileKind;
 use probelink_formats::macho::MachO;
 
 use super::map::{Entry, Map};
+use super::matcher::Matcher;
 use crate::Error;
 use crate::inputs::Inputs;
 
@@ -91,7 +92,7 @@ fn sources(map: &Map, inputs: &mut Inputs) -> Result<Vec<Source>, Error> {
 }
 
 /// Among members of one name, the one that defines most of what the map credits to it, and else the first unused one.
-fn choose_member(inputs: &Inputs, units: &[usize], entries: &[&Entry], used: &HashSet<usize>) -> usize {
+fn choose_member(inputs: &Inputs, units: &[usize], entries: &[Entry], used: &HashSet<usize>) -> usize {
     let names: HashSet<&[u8]> = entries.iter().map(|entry| entry.name).collect();
     let score = |unit: usize| {
         let defined = inputs.units[unit].object().map_or(&[][..], Object::definitions);
@@ -131,15 +132,17 @@ pub(super) fn by_map(
     let code: Vec<Range<Address>> =
         image.sections().iter().filter(is_code).map(|s| s.address..s.address + probelink::Offset(s.size)).collect();
     let end = code.iter().map(|range| range.end).max().unwrap_or_default();
-    let wanted = |entry: &Entry| has_bitcode || sources.get(entry.file).is_some_and(|source| *source != Source::Other);
-    let entries = map.entries().take_while(|entry| entry.address < end).filter(wanted);
-    let entries: Vec<Entry> = entries.filter(|entry| code.iter().any(|range| range.contains(&entry.address))).collect();
+    let wanted =
+        |entry: &Entry| has_bitcode || sources.get(entry.file).is_some_and(|source| !matches!(source, Source::Other));
+    let in_code = |entry: &Entry| code.iter().any(|range| range.contains(&entry.address));
+    let entries = || map.entries().take_while(|entry| entry.address < end).filter(wanted).filter(in_code);
 
-    let mut credited: HashMap<usize, Vec<&Entry>> = HashMap::default();
-    for entry in
-        entries.iter().filter(|entry| matches!(sources.get(entry.file), Some(Source::Units(units)) if units.len() > 1))
-    {
-        credited.entry(entry.file).or_default().push(entry);
+    let is_ambiguous = |source: &Source| matches!(source, Source::Units(units) if units.len() > 1);
+    let mut credited: HashMap<usize, Vec<Entry>> = HashMap::default();
+    if sources.iter().any(is_ambiguous) {
+        for entry in entries().filter(|entry| sources.get(entry.file).is_some_and(is_ambiguous)) {
+            credited.entry(entry.file).or_default().push(entry);
+        }
     }
     let (mut located, mut used, mut from_lto) = (Located::default(), HashSet::default(), HashSet::default());
     let mut object_of_file = vec![None; sources.len()];
@@ -167,8 +170,9 @@ pub(super) fn by_map(
     }
 
     let objects = located.units.iter().map(|&unit| inputs.units[unit].object()).collect::<Result<Vec<_>, _>>()?;
-    let mut matcher = Matcher::new(&objects, &from_lto, image);
-    for entry in &entries {
+    let names = located.units.iter().map(|&unit| inputs.units[unit].names()).collect();
+    let mut matcher = Matcher::new(&objects, names, &from_lto, image);
+    for entry in entries() {
         match (object_of_file.get(entry.file).copied().flatten(), sources.get(entry.file)) {
             (Some(object), _) => matcher.add(Some(object), entry),
             // ld64 credits some of LTO's functions to no file at all.
@@ -181,95 +185,6 @@ pub(super) fn by_map(
         check_nothing_is_missing(&objects, &from_lto, &located.found)?;
     }
     Ok(located)
-}
-
-/// Matches map entries to pieces by name. A scope is one object, or `None` for all that LTO made.
-struct Matcher<'m, 'a> {
-    objects: &'m [&'m Object<'a>],
-    image: &'m MachO<'m>,
-    unique: HashMap<(Option<ObjectId>, &'m [u8]), Option<PieceId>>,
-    /// Names of several static functions, as after `ld -r`: the pieces, and the entries.
-    shared: HashMap<(Option<ObjectId>, &'m [u8]), (Vec<PieceId>, Vec<Entry<'m>>)>,
-    found: Vec<Found>,
-}
-
-impl<'m, 'a> Matcher<'m, 'a> {
-    fn new(objects: &'m [&'m Object<'a>], from_lto: &HashSet<ObjectId>, image: &'m MachO<'m>) -> Self {
-        let count = objects.iter().map(|object| object.definitions().len()).sum();
-        let unique = HashMap::with_capacity_and_hasher(count, Default::default());
-        let mut matcher = Self { objects, image, unique, shared: HashMap::default(), found: Vec::with_capacity(count) };
-        for (id, object) in (0..).map(ObjectId).zip(objects) {
-            for scope in [Some(id)].into_iter().chain(from_lto.contains(&id).then_some(None)) {
-                for definition in object.definitions() {
-                    let (key, piece) = ((scope, definition.name), id.piece(definition.piece));
-                    let only = matcher.unique.entry(key).or_insert(Some(piece));
-                    if *only != Some(piece) {
-                        matcher.shared.entry(key).or_default().0.extend(only.take().into_iter().chain([piece]));
-                    }
-                }
-            }
-        }
-        matcher
-    }
-
-    fn add(&mut self, scope: Option<ObjectId>, entry: &Entry<'m>) {
-        match self.unique.get(&(scope, entry.name)) {
-            Some(&Some(piece)) => self.found.push(Found { piece, address: entry.address, size: entry.size }),
-            Some(None) => self.shared.entry((scope, entry.name)).or_default().1.push(*entry),
-            None => {}
-        }
-    }
-
-    /// Tells functions of one name apart by their sizes and sites, and else by their order, which linkers keep.
-    fn finish(mut self) -> Result<Vec<Found>, Error> {
-        let mut shared: Vec<_> = self.shared.into_iter().filter(|(_, (_, entries))| !entries.is_empty()).collect();
-        if shared.is_empty() {
-            return Ok(self.found);
-        }
-        shared.sort_by_key(|entry| (std::cmp::Reverse(entry.0.0), entry.0.1));
-        let mut taken: HashSet<PieceId> = self.found.iter().map(|found| found.piece).collect();
-        let sites = sites_by_piece(self.objects);
-        let sites_of = |piece: PieceId| sites.get(&piece).map_or(&[][..], Vec::as_slice);
-        let probes = |piece| sites_of(piece).iter().map(|site| (site.symbol, site.branch.start));
-        for ((_, name), (mut pieces, entries)) in shared {
-            pieces.retain(|piece| !taken.contains(piece));
-            pieces.reverse();
-            let some_are_dead = pieces.len() > entries.len();
-            for entry in entries {
-                let fits = |piece: &PieceId| {
-                    let object = self.objects[piece.object.0];
-                    (entry.size == 0 || entry.size == object[piece.piece].size)
-                        && sites_of(*piece).iter().all(|site| holds_no_op(self.image, object, site, entry.address))
-                };
-                // A function without sites fits wherever one with sites does, so it is the last choice.
-                let best = pieces
-                    .iter()
-                    .rposition(|piece| !sites_of(*piece).is_empty() && fits(piece))
-                    .or_else(|| pieces.iter().rposition(fits));
-                let Some(piece) = best.map(|best| pieces.remove(best)) else { continue };
-                let rival =
-                    |other: &PieceId| !sites_of(*other).is_empty() && fits(other) && !probes(*other).eq(probes(piece));
-                if some_are_dead && pieces.iter().any(rival) {
-                    let (object, name) = (self.objects[piece.object.0].name(), name.escape_ascii());
-                    return Err(Error::Mismatch(format!(
-                        "{object}: functions named {name} differ only in their probes, and the map does not say which one is live"
-                    )));
-                }
-                taken.insert(piece);
-                self.found.push(Found { piece, address: entry.address, size: entry.size });
-            }
-        }
-        self.found.sort_by_key(|found| found.address);
-        Ok(self.found)
-    }
-}
-
-pub(super) fn sites_by_piece<'o, 'a>(objects: &[&'o Object<'a>]) -> HashMap<PieceId, Vec<&'o Site<'a>>> {
-    let mut sites: HashMap<PieceId, Vec<&Site>> = HashMap::default();
-    for (id, object) in (0..).map(ObjectId).zip(objects) {
-        object.sites().iter().for_each(|site| sites.entry(id.piece(site.piece)).or_default().push(site));
-    }
-    sites
 }
 
 /// Without dead stripping, only a weak function can be absent. Any other would be a probe lost in silence.

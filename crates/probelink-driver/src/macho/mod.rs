@@ -9,6 +9,7 @@ mod invocation;
 mod linkers;
 mod locate;
 pub(crate) mod map;
+mod matcher;
 mod reserve;
 mod search;
 mod side_files;
@@ -67,7 +68,7 @@ pub(crate) fn link(mut job: Job, linker: &dyn Linker) -> Result<Outcome, Error> 
         reservation.write(&session)?;
         let words = linker.command(&session, &inputs, &reservation);
         if first {
-            runner.run_beside(&words, Messages::Shown, || inputs.read(|probes| probes.pseudo))?;
+            runner.run_beside(&words, Messages::Shown, || inputs.index_names())?;
         } else {
             scratch::remove(&session.scratch.path(linkers::LTO_PATH));
             runner.repeat(&words)?;

@@ -4,7 +4,8 @@ use std::fmt;
 
 use foldhash::{HashMap, HashSet};
 
-use super::encode::{self, Encoded, Instance, Probe};
+use super::encode::{self, Encoded, Probe};
+use super::instances::Site;
 use crate::{Attributes, CType, DataModel, Error, SiteKind, SiteSymbol, TypeSymbol, display_name, names};
 
 /// A site's position in the order in which it was added to a [`Builder`].
@@ -67,8 +68,7 @@ struct PendingProbe<'a> {
     name: &'a str,
     /// The first probe site, which decides the arguments.
     signature: Option<(SiteSymbol<'a>, SiteIndex)>,
-    /// Oldest first.
-    instances: Vec<Instance<'a>>,
+    sites: Vec<Site<'a>>,
 }
 
 /// Collects the symbols and sites of one provider.
@@ -83,15 +83,13 @@ pub struct Builder<'a> {
     probes: Vec<PendingProbe<'a>>,
     probe_of_name: HashMap<&'a str, usize>,
     probe_of_symbol: HashMap<&'a str, usize>,
-    instance_of: HashMap<(usize, &'a [u8]), usize>,
-    /// For each site, the next site of its kind in its instance.
-    next_site: Vec<usize>,
+    site_count: usize,
     warnings: Vec<Warning>,
 }
 
 impl<'a> Builder<'a> {
-    /// Starts the description of `provider`, with room for `sites` sites.
-    pub fn new(provider: &'a str, model: DataModel, sites: usize) -> Self {
+    /// Starts the description of `provider`.
+    pub fn new(provider: &'a str, model: DataModel) -> Self {
         Self {
             provider,
             model,
@@ -101,8 +99,7 @@ impl<'a> Builder<'a> {
             probes: Vec::new(),
             probe_of_name: HashMap::default(),
             probe_of_symbol: HashMap::default(),
-            instance_of: HashMap::with_capacity_and_hasher(sites, Default::default()),
-            next_site: Vec::with_capacity(sites),
+            site_count: 0,
             warnings: Vec::new(),
         }
     }
@@ -140,22 +137,13 @@ impl<'a> Builder<'a> {
 
     /// Adds a site inside the function whose symbol is `function`.
     pub fn add_site(&mut self, symbol: SiteSymbol<'a>, function: &'a [u8]) -> Result<SiteIndex, Error> {
-        let site = SiteIndex(self.next_site.len());
+        let site = SiteIndex(self.site_count);
         let probe = match self.probe_of_symbol.get(symbol.as_str()) {
             Some(&probe) => probe,
             None => self.add_symbol(symbol, site)?,
         };
-        let name = function.strip_prefix(b"_").unwrap_or(function);
-        let instances = &mut self.probes[probe].instances;
-        // Apple compares whole names with stored ones, so a name that was cut never finds its instance again.
-        let index = match name.len() {
-            ..=names::MAX_STRING => *self.instance_of.entry((probe, name)).or_insert(instances.len()),
-            _ => instances.len(),
-        };
-        if index == instances.len() {
-            instances.push(Instance::new(&name[..name.len().min(names::MAX_STRING)]));
-        }
-        instances[index].push(symbol.kind(), &mut self.next_site);
+        self.probes[probe].sites.push(Site { function, index: site.0 as u32, kind: symbol.kind() });
+        self.site_count += 1;
         Ok(site)
     }
 
@@ -164,7 +152,7 @@ impl<'a> Builder<'a> {
         let name = symbol.probe();
         let probe = *self.probe_of_name.entry(name).or_insert(self.probes.len());
         if probe == self.probes.len() {
-            self.probes.push(PendingProbe { name, signature: None, instances: Vec::new() });
+            self.probes.push(PendingProbe { name, signature: None, sites: Vec::new() });
         }
         if symbol.kind() == SiteKind::Probe {
             let (first, kept) = *self.probes[probe].signature.get_or_insert((symbol, site));
@@ -200,14 +188,13 @@ impl<'a> Builder<'a> {
             // Apple writes a lone `void` to the strings and does not count it.
             let argument_count = types.iter().filter(|spelled| !spelled.is_void()).count() as u8;
             let types = types.iter().map(|spelled| format!("{spelled}\0")).collect();
-            probes.push(Probe { name, types, argument_count, instances: pending.instances });
+            probes.push(Probe { name, types, argument_count, sites: pending.sites });
         }
         probes.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         self.warnings.extend(self.stability.is_none().then_some(Warning::NoStability));
         self.warnings.extend(self.typedef_symbols.is_empty().then_some(Warning::NoTypedefs));
         let attributes: Attributes = self.stability.and_then(|symbol| symbol.attributes()).unwrap_or_default();
-        let provider =
-            encode::Provider { name: self.provider, model: self.model, attributes, next_site: &self.next_site };
+        let provider = encode::Provider { name: self.provider, model: self.model, attributes };
         Ok(Built { dofs: provider.encode(&probes), warnings: self.warnings })
     }
 }

@@ -1,8 +1,9 @@
 //! The bytes of a DOF, and the split of a provider that is too large for one.
 
+use super::instances::{self, Chain, Site};
 use super::{Distance, DofOffset, SiteIndex, kind};
 use super::{HEADER_SIZE, LOADABLE, MAGIC, RECORD_SIZE, SECTION_HEADER_SIZE, SIZE_LIMIT, SLOT_SIZE, VERSIONS};
-use crate::{Attributes, DataModel, SiteKind};
+use crate::{Attributes, DataModel};
 
 const RELOCATION_SIZE: usize = 24;
 /// A record counts each kind of site in 16 bits.
@@ -41,52 +42,18 @@ impl Encoded {
     }
 }
 
-/// Sites chained through the builder's `next_site`, which spares an allocation for each function.
-#[derive(Clone, Copy, Default)]
-struct Chain {
-    first: usize,
-    last: usize,
-    len: usize,
-}
-
-/// The sites of one probe in one function.
-pub(super) struct Instance<'a> {
-    function: &'a [u8],
-    /// Probe sites, then is-enabled sites.
-    chains: [Chain; 2],
-}
-
-impl<'a> Instance<'a> {
-    pub fn new(function: &'a [u8]) -> Self {
-        Self { function, chains: Default::default() }
-    }
-
-    /// Appends the site that `next_site` does not have yet.
-    pub fn push(&mut self, kind: SiteKind, next_site: &mut Vec<usize>) {
-        let (chain, site) = (&mut self.chains[kind as usize], next_site.len());
-        next_site.push(site);
-        match chain.len {
-            0 => chain.first = site,
-            _ => next_site[chain.last] = site,
-        }
-        (chain.last, chain.len) = (site, chain.len + 1);
-    }
-}
-
 pub(super) struct Probe<'a> {
     pub name: String,
     /// Each ends in NUL.
     pub types: String,
     pub argument_count: u8,
-    /// Oldest first.
-    pub instances: Vec<Instance<'a>>,
+    pub sites: Vec<Site<'a>>,
 }
 
 pub(super) struct Provider<'a> {
     pub name: &'a str,
     pub model: DataModel,
     pub attributes: Attributes,
-    pub next_site: &'a [usize],
 }
 
 /// The sections of the DOF being written.
@@ -106,6 +73,14 @@ fn put_words<const N: usize>(out: &mut Vec<u8>, words: [usize; N]) {
 }
 
 impl Sections {
+    /// Keeps the memory for the next part of a split DOF.
+    fn clear(&mut self) {
+        let Self { strings, records, argument_map, slots: [probe_slots, enabled_slots], relocations, probe_fields } =
+            self;
+        [strings, records, argument_map, probe_slots, enabled_slots, relocations].into_iter().for_each(Vec::clear);
+        *probe_fields = None;
+    }
+
     fn add_string(&mut self, text: &[u8]) -> usize {
         if self.strings.is_empty() {
             self.strings.push(0);
@@ -134,7 +109,7 @@ impl Sections {
         function: &[u8],
         chains: &mut [Chain; 2],
         counts: [usize; 2],
-        next: &[usize],
+        next: &[u32],
     ) {
         let [name, types, types_again, argument_map] = self.probe_fields.unwrap_or_else(|| self.add_probe(probe));
         let function = self.add_string(function);
@@ -148,10 +123,8 @@ impl Sections {
         );
         for ((chain, slots), count) in chains.iter_mut().zip(&mut self.slots).zip(counts) {
             for _ in 0..count {
-                put_words(slots, [chain.first]);
-                chain.first = next[chain.first];
+                put_words(slots, [probe.sites[chain.pop(next)].index as usize]);
             }
-            chain.len -= count;
         }
     }
 
@@ -179,26 +152,30 @@ impl Provider<'_> {
         let (mut dofs, mut sections) = (Vec::new(), Sections::default());
         for probe in probes {
             sections.probe_fields = None;
-            for instance in probe.instances.iter().rev() {
+            let (instances, next_site) = instances::group(&probe.sites);
+            for instance in instances.iter().rev() {
                 let mut chains = instance.chains;
-                while chains[0].len + chains[1].len > 0 {
-                    let probe_sites = chains[0].len.min(MAX_SITES_OF_A_KIND);
-                    let counts =
-                        [probe_sites, chains[1].len.min(MAX_SITES_OF_A_KIND).min(MAX_SITES_OF_A_RECORD - probe_sites)];
+                while chains[0].len() + chains[1].len() > 0 {
+                    let probe_sites = chains[0].len().min(MAX_SITES_OF_A_KIND);
+                    let counts = [
+                        probe_sites,
+                        chains[1].len().min(MAX_SITES_OF_A_KIND).min(MAX_SITES_OF_A_RECORD - probe_sites),
+                    ];
                     if sections.size_with(self.name, probe, instance.function, counts) >= SIZE_LIMIT {
-                        dofs.push(self.assemble(std::mem::take(&mut sections)));
+                        dofs.push(self.assemble(&mut sections));
+                        sections.clear();
                     }
-                    sections.add_record(probe, instance.function, &mut chains, counts, self.next_site);
+                    sections.add_record(probe, instance.function, &mut chains, counts, &next_site);
                 }
             }
         }
         if !sections.records.is_empty() {
-            dofs.push(self.assemble(sections));
+            dofs.push(self.assemble(&mut sections));
         }
         dofs
     }
 
-    fn assemble(&self, mut sections: Sections) -> Encoded {
+    fn assemble(&self, sections: &mut Sections) -> Encoded {
         let has_enabled = !sections.slots[1].is_empty();
         let (mut provider, mut relocation_header) = (Vec::new(), Vec::new());
         put_words(&mut provider, [0, 1, 2, 3, sections.add_string(self.name.as_bytes())]);

@@ -16,6 +16,7 @@
 mod build;
 mod check;
 mod encode;
+mod instances;
 mod read;
 
 use std::fmt;

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use bstr::ByteSlice;
 use foldhash::HashMap;
 use gimli::{AttributeValue, DebugInfoOffset, EndianSlice, RunTimeEndian, SectionId, UnitOffset};
 use object::{BinaryFormat, Object, ObjectSection, ObjectSymbol, RelocationKind, RelocationTarget, SectionKind};
@@ -121,7 +122,7 @@ impl<'a> Module<'a> {
                     }
                     _ => None,
                 };
-                let function = found.function.map(|function| function.name.to_string_lossy().into_owned());
+                let function = found.function.map(|function| function.name.slice().to_str_lossy().into_owned());
                 let mut frame = Frame { function, location, declaration: Declaration::default() };
                 if let Some(offset) = found.dw_die_offset.filter(|_| detailed) {
                     let (parsed, entry) = (self.parsed(unit)?, self.parsed(unit)?.entry(offset)?);

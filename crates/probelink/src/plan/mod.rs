@@ -71,14 +71,18 @@ impl<'p, 'a> Plan<'p, 'a> {
             fates.drop_unused(unused);
         }
 
-        let mut sites = Vec::new();
+        let mut sites = Vec::with_capacity(objects.iter().map(|object| object.sites().len()).sum());
+        let position = |live: &LiveSite| (liveness.verdict(live.piece).1, live.piece);
         for (index, object) in objects.iter().enumerate() {
             let Some(handler) = object.handler() else { continue };
             let all =
                 object.sites().iter().map(|site| LiveSite { piece: ObjectId(index).piece(site.piece), site, handler });
+            let first = sites.len();
             sites.extend(all.filter(|live| fates[live.piece] == Fate::Kept));
+            // Linkers mostly keep objects in order, which leaves nothing for the last sort to move.
+            sites[first..].sort_by_key(position);
         }
-        sites.sort_by_key(|live| (liveness.verdict(live.piece).1, live.piece));
+        sites.sort_by_key(position);
 
         let mut warnings = Vec::new();
         let thunks = Thunks::new(&sites);

@@ -15,7 +15,7 @@ pub(super) struct PlannedDof {
     pub provider: String,
     pub encoded: Encoded,
     /// For each of the provider's site indexes, the position among all live sites.
-    pub sites: Arc<[usize]>,
+    pub sites: Arc<Vec<usize>>,
 }
 
 pub(super) fn describe(
@@ -24,11 +24,14 @@ pub(super) fn describe(
     warnings: &mut Vec<Warning>,
 ) -> Result<Vec<PlannedDof>, Error> {
     let mut by_provider: IndexMap<&str, Vec<usize>, foldhash::fast::RandomState> = IndexMap::default();
-    for kind in [SiteKind::Probe, SiteKind::IsEnabled] {
-        for (position, live) in sites.iter().enumerate().filter(|(_, live)| live.site.symbol.kind() == kind) {
-            by_provider.entry(live.site.symbol.provider()).or_default().push(position);
+    let mut tests = Vec::new();
+    for (position, live) in sites.iter().enumerate() {
+        match live.site.symbol.kind() {
+            SiteKind::Probe => by_provider.entry(live.site.symbol.provider()).or_default().push(position),
+            SiteKind::IsEnabled => tests.push((live.site.symbol.provider(), position)),
         }
     }
+    tests.into_iter().for_each(|(provider, position)| by_provider.entry(provider).or_default().push(position));
     let mut type_symbols: HashMap<&str, Vec<(ObjectId, TypeSymbol)>> = HashMap::default();
     for (index, object) in objects.iter().enumerate() {
         for symbol in object.type_symbols() {
@@ -40,10 +43,11 @@ pub(super) fn describe(
     for (provider, positions) in by_provider {
         let name = |object: ObjectId| objects[object.0].name().to_owned();
         let object_of = |site: SiteIndex| name(sites[positions[site.0]].piece.object);
-        let mut builder = Builder::new(provider, sites[positions[0]].handler.data_model(), positions.len());
+        let mut builder = Builder::new(provider, sites[positions[0]].handler.data_model());
 
         // As in Apple's linker, only objects with a live site of the provider have a say in its types.
-        let contributors: HashSet<ObjectId> = positions.iter().map(|&position| sites[position].piece.object).collect();
+        let runs = positions.chunk_by(|&a, &b| sites[a].piece.object == sites[b].piece.object);
+        let contributors: HashSet<ObjectId> = runs.map(|run| sites[run[0]].piece.object).collect();
         let symbols = type_symbols.remove(provider).unwrap_or_default();
         for &(object, symbol) in symbols.iter().filter(|entry| contributors.contains(&entry.0)) {
             builder.add_type_symbol(symbol).map_err(|cause| {
@@ -73,7 +77,7 @@ pub(super) fn describe(
             };
             warnings.push(Warning { provider: provider.to_owned(), cause, objects });
         }
-        let sites: Arc<[usize]> = positions.into();
+        let sites = Arc::new(positions);
         dofs.extend(built.dofs.into_iter().map(|encoded| PlannedDof {
             provider: provider.to_owned(),
             encoded,

@@ -6,7 +6,8 @@ use probelink_formats::macho::{Cpu, MachO};
 
 use crate::inputs::Inputs;
 use crate::macho::linkers::SiteCheck;
-use crate::macho::locate::{Found, Located, sites_by_piece};
+use crate::macho::locate::{Found, Located};
+use crate::macho::matcher::sites_by_piece;
 
 /// Adds the functions to `located`, and returns the number of their sites.
 pub(super) fn find_functions(image: &MachO, inputs: &Inputs, is_site: &SiteCheck, located: &mut Located) -> usize {
