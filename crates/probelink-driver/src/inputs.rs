@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use foldhash::HashMap;
-use probelink::{Object, PieceIndex, Probes, Reader};
+use probelink::{Object, Probes, Reader};
 use probelink_files::{At, Files, Member};
 use probelink_formats::macho::{Cpu, MachO};
 use probelink_formats::{FileKind, fat};
@@ -26,7 +26,7 @@ pub(crate) struct Unit<'a> {
     /// The words of its `LC_LINKER_OPTION` commands.
     pub linker_options: Vec<&'a [u8]>,
     object: OnceLock<Result<Object<'a>, probelink::Error>>,
-    names: OnceLock<Names<'a, PieceIndex>>,
+    names: OnceLock<Names<'a, usize>>,
 }
 
 impl<'a> Unit<'a> {
@@ -66,10 +66,10 @@ impl<'a> Unit<'a> {
             .map_err(Clone::clone)
     }
 
-    /// What it defines, or nothing if it cannot be read.
-    pub fn names(&self) -> &Names<'a, PieceIndex> {
+    /// The positions of its definitions, if it can be read.
+    pub fn names(&self) -> &Names<'a, usize> {
         let definitions = || self.object().map_or(&[][..], Object::definitions);
-        self.names.get_or_init(|| definitions().iter().map(|own| (own.name, own.piece)).collect())
+        self.names.get_or_init(|| definitions().iter().map(|own| own.name).zip(0..).collect())
     }
 }
 

@@ -114,7 +114,7 @@ pub mod fuzzing {
 
     /// Parses a linker's map.
     pub fn map(bytes: &[u8]) {
-        Map::parse(bytes).into_iter().flat_map(|map| map.entries()).for_each(drop);
+        Map::parse(bytes).into_iter().flat_map(|map| map.parts(probelink::Address(u64::MAX))).flatten().for_each(drop);
     }
 
     /// Splits a response file, checks that its words survive being written again, and parses them for each linker.

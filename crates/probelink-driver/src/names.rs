@@ -1,14 +1,18 @@
-//! Pieces by name.
+//! Definitions by name.
 
 use foldhash::HashMap;
 
-/// A name mostly has one piece, which needs no allocation of its own.
+/// A name mostly has one definition, which needs no allocation of its own.
 pub(crate) struct Names<'a, P> {
     first: HashMap<&'a [u8], P>,
     repeated: HashMap<&'a [u8], Vec<P>>,
 }
 
 impl<P> Names<'_, P> {
+    pub fn are_distinct(&self) -> bool {
+        self.repeated.is_empty()
+    }
+
     /// In the order in which they came.
     pub fn get(&self, name: &[u8]) -> &[P] {
         let only = || self.first.get(name).map_or(&[][..], std::slice::from_ref);

@@ -47,6 +47,7 @@ impl Scratch {
     pub fn publish(&self, output: &Path) -> Result<(), FileError> {
         match is_special(output) {
             true => probelink_files::write_whole(output, &fs::read(&self.image).at(&self.image)?),
+            false if exchange(&self.image, output) => Ok(()),
             false => fs::rename(&self.image, output).at(output),
         }
     }
@@ -56,6 +57,17 @@ impl Drop for Scratch {
     fn drop(&mut self) {
         remove(&self.folder);
     }
+}
+
+/// Swaps two files if the system can. ext4 writes a file to the disk before it renames it over another.
+fn exchange(new: &Path, old: &Path) -> bool {
+    #[cfg(target_os = "linux")]
+    if old.symlink_metadata().is_ok_and(|found| found.is_file()) {
+        use rustix::fs::{CWD, RenameFlags, renameat_with};
+        return renameat_with(CWD, new, CWD, old, RenameFlags::EXCHANGE).is_ok();
+    }
+    _ = (new, old);
+    false
 }
 
 /// Removes a file or a folder, if it is there.

@@ -26,6 +26,14 @@ pub(super) enum Attempt {
     TooSmall(Vec<Room>),
 }
 
+/// Touches about as much heap as [`fill`] will use, so that the page faults fall in the linker's time.
+pub(super) fn fault_in_memory(reservation: &Reservation) {
+    const BYTES_PER_DOF_BYTE: u64 = 3;
+    const MOST: u64 = 32 << 20;
+    let size = BYTES_PER_DOF_BYTE * reservation.sections.iter().map(|room| room.size).sum::<u64>();
+    std::hint::black_box(vec![1u8; size.min(MOST) as usize]);
+}
+
 /// Of the pieces at one address, the linker kept the one to which it gives a size, and folded the others into it.
 fn liveness(pass: &Pass, found: &[Found]) -> Liveness {
     let mut liveness = Liveness::none(pass);

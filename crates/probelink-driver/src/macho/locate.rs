@@ -10,7 +10,7 @@ use probelink_formats::FileKind;
 use probelink_formats::macho::MachO;
 
 use super::map::{Entry, Map};
-use super::matcher::Matcher;
+use super::matcher::{Matcher, Scope};
 use crate::Error;
 use crate::inputs::Inputs;
 
@@ -114,8 +114,8 @@ fn unlisted_lto_objects(map: &Map, path: &Path) -> Result<Vec<PathBuf>, Error> {
     Ok(paths)
 }
 
-pub(super) fn by_map(
-    map: &Map,
+pub(super) fn by_map<'m>(
+    map: &Map<'m>,
     image: &MachO,
     inputs: &mut Inputs,
     lto_path: &Path,
@@ -132,15 +132,18 @@ pub(super) fn by_map(
     let code: Vec<Range<Address>> =
         image.sections().iter().filter(is_code).map(|s| s.address..s.address + probelink::Offset(s.size)).collect();
     let end = code.iter().map(|range| range.end).max().unwrap_or_default();
-    let wanted =
-        |entry: &Entry| has_bitcode || sources.get(entry.file).is_some_and(|source| !matches!(source, Source::Other));
     let in_code = |entry: &Entry| code.iter().any(|range| range.contains(&entry.address));
-    let entries = || map.entries().take_while(|entry| entry.address < end).filter(wanted).filter(in_code);
 
     let is_ambiguous = |source: &Source| matches!(source, Source::Units(units) if units.len() > 1);
     let mut credited: HashMap<usize, Vec<Entry>> = HashMap::default();
     if sources.iter().any(is_ambiguous) {
-        for entry in entries().filter(|entry| sources.get(entry.file).is_some_and(is_ambiguous)) {
+        for entry in map
+            .parts(end)
+            .into_iter()
+            .flatten()
+            .filter(in_code)
+            .filter(|entry| sources.get(entry.file).is_some_and(is_ambiguous))
+        {
             credited.entry(entry.file).or_default().push(entry);
         }
     }
@@ -171,16 +174,14 @@ pub(super) fn by_map(
 
     let objects = located.units.iter().map(|&unit| inputs.units[unit].object()).collect::<Result<Vec<_>, _>>()?;
     let names = located.units.iter().map(|&unit| inputs.units[unit].names()).collect();
-    let mut matcher = Matcher::new(&objects, names, &from_lto, image);
-    for entry in entries() {
-        match (object_of_file.get(entry.file).copied().flatten(), sources.get(entry.file)) {
-            (Some(object), _) => matcher.add(Some(object), entry),
-            // ld64 credits some of LTO's functions to no file at all.
-            (None, source) if entry.file == 0 || source == Some(&Source::Bitcode) => matcher.add(None, entry),
-            _ => {}
-        }
-    }
-    located.found = matcher.finish()?;
+    let scope_of = |entry: &Entry| match (object_of_file.get(entry.file).copied().flatten(), sources.get(entry.file)) {
+        (Some(object), _) => Some(Scope::Object(object)),
+        // ld64 credits some of LTO's functions to no file at all.
+        (None, source) => (has_bitcode && (entry.file == 0 || source == Some(&Source::Bitcode))).then_some(Scope::Lto),
+    };
+    let scoped = |entry: Entry<'m>| Some((scope_of(&entry).filter(|_| in_code(&entry))?, entry));
+    let parts = map.parts(end).into_iter().map(|part| part.filter_map(scoped)).collect();
+    located.found = Matcher::new(&objects, names, &from_lto, image).run(parts)?;
     if !stripped_dead {
         check_nothing_is_missing(&objects, &from_lto, &located.found)?;
     }

@@ -11,6 +11,8 @@
 use memchr::{memchr, memmem};
 use probelink::Address;
 
+const PART_SIZE: usize = 128 << 10;
+
 pub(crate) struct Map<'m> {
     /// By their numbers.
     pub files: Vec<&'m [u8]>,
@@ -72,15 +74,27 @@ impl<'m> Map<'m> {
         Some(Self { files, symbols: after(text, "\n# Symbols:\n")? })
     }
 
-    /// The live symbols, by address.
-    pub fn entries(&self) -> impl Iterator<Item = Entry<'m>> + use<'m> {
-        lines(self.symbols).take_while(|line| *line != b"# Dead Stripped Symbols:").filter_map(|line| {
-            let (address, rest) = number(line.strip_prefix(b"0x")?, 16, b'\t')?;
-            let (size, rest) = number(rest.strip_prefix(b"0x")?, 16, b'\t')?;
-            let (file, name) = numbered(rest)?;
-            Some(Entry { address: Address(address), size, file, name })
-        })
+    /// The live symbols below `end`, by address, in parts that can be read in parallel.
+    pub fn parts(&self, end: Address) -> Vec<impl Iterator<Item = Entry<'m>> + Send + use<'m>> {
+        let (mut parts, mut rest) = (Vec::new(), self.symbols);
+        while entries(rest).next().is_some_and(|first| first.address < end) {
+            let line_end = rest.get(PART_SIZE..).and_then(|after| memchr(b'\n', after));
+            let part;
+            (part, rest) = rest.split_at(line_end.map_or(rest.len(), |at| PART_SIZE + at + 1));
+            parts.push(entries(part).take_while(move |entry| entry.address < end));
+        }
+        parts
     }
+}
+
+/// Both linkers write `<<dead>>` for the address of a symbol that they stripped.
+fn entries(text: &[u8]) -> impl Iterator<Item = Entry<'_>> {
+    lines(text).take_while(|line| !line.starts_with(b"<<dead>>")).filter_map(|line| {
+        let (address, rest) = number(line.strip_prefix(b"0x")?, 16, b'\t')?;
+        let (size, rest) = number(rest.strip_prefix(b"0x")?, 16, b'\t')?;
+        let (file, name) = numbered(rest)?;
+        Some(Entry { address: Address(address), size, file, name })
+    })
 }
 
 #[cfg(test)]
@@ -91,10 +105,10 @@ mod tests {
     fn reads_awkward_paths_and_stops_at_the_dead() {
         let text = b"# Path: o\n# Object files:\n[  0] linker synthesized\n[  1] a [7] (b)\nc.o\n[  2] l.a(m.o)\n\
             # Sections:\n# Symbols:\n# Address\tSize\n0x1000003C0\t0x00000024\t[  2] -[A b:]\n\
-            # Dead Stripped Symbols:\n0x1\t0x1\t[  1] _dead\n";
+            # Dead Stripped Symbols:\n<<dead>>\t0x1\t[  1] _dead\n";
         let map = Map::parse(text).unwrap();
         assert_eq!(map.files, [&b"linker synthesized"[..], b"a [7] (b)\nc.o", b"l.a(m.o)"]);
         let only = Entry { address: Address(0x1_0000_03c0), size: 0x24, file: 2, name: b"-[A b:]" };
-        assert_eq!(map.entries().collect::<Vec<_>>(), [only]);
+        assert_eq!(map.parts(Address(u64::MAX)).into_iter().flatten().collect::<Vec<_>>(), [only]);
     }
 }

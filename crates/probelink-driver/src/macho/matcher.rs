@@ -1,29 +1,34 @@
 //! Which piece each entry of a map stands for.
 
 use foldhash::{HashMap, HashSet};
-use probelink::{Object, ObjectId, PieceId, PieceIndex, Site};
+use probelink::{Object, ObjectId, PieceId, Site};
 use probelink_formats::macho::MachO;
+use rayon::prelude::*;
 
 use super::locate::{Found, holds_no_op};
 use super::map::Entry;
 use crate::Error;
 use crate::names::Names;
 
-/// A scope is one object, or `None` for all that LTO made.
+/// Where to look for an entry's name.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Scope {
+    Object(ObjectId),
+    /// All objects that LTO made.
+    Lto,
+}
+
 pub(super) struct Matcher<'m, 'a> {
     objects: &'m [&'m Object<'a>],
     image: &'m MachO<'m>,
-    of_object: Vec<&'m Names<'a, PieceIndex>>,
+    of_object: Vec<&'m Names<'a, usize>>,
     of_lto: Names<'a, PieceId>,
-    /// Names of several static functions, as after `ld -r`: the pieces, and the entries.
-    shared: HashMap<(Option<ObjectId>, &'m [u8]), (Vec<PieceId>, Vec<Entry<'m>>)>,
-    found: Vec<Found>,
 }
 
 impl<'m, 'a> Matcher<'m, 'a> {
     pub fn new(
         objects: &'m [&'m Object<'a>],
-        of_object: Vec<&'m Names<'a, PieceIndex>>,
+        of_object: Vec<&'m Names<'a, usize>>,
         from_lto: &HashSet<ObjectId>,
         image: &'m MachO<'m>,
     ) -> Self {
@@ -31,39 +36,64 @@ impl<'m, 'a> Matcher<'m, 'a> {
         let of_lto = lto_objects
             .flat_map(|(id, object)| object.definitions().iter().map(move |own| (own.name, id.piece(own.piece))))
             .collect();
-        let found = Vec::with_capacity(objects.iter().map(|object| object.definitions().len()).sum());
-        Self { objects, image, of_object, of_lto, shared: HashMap::default(), found }
+        Self { objects, image, of_object, of_lto }
     }
 
-    pub fn add(&mut self, scope: Option<ObjectId>, entry: Entry<'m>) {
-        let (own, of_lto) = match scope {
-            Some(object) => (self.of_object[object.0].get(entry.name), &[][..]),
-            None => (&[][..], self.of_lto.get(entry.name)),
-        };
-        let pieces = own.iter().filter_map(|&piece| Some(scope?.piece(piece))).chain(of_lto.iter().copied());
-        if own.len() + of_lto.len() > 1 {
-            self.shared.entry((scope, entry.name)).or_insert_with(|| (pieces.collect(), Vec::new())).1.push(entry);
-        } else {
-            self.found.extend(pieces.map(|piece| Found { piece, address: entry.address, size: entry.size }));
-        }
+    fn pieces(&self, scope: Scope, name: &[u8]) -> Vec<PieceId> {
+        let Scope::Object(object) = scope else { return self.of_lto.get(name).to_vec() };
+        let piece = |&index: &usize| object.piece(self.objects[object.0].definitions()[index].piece);
+        self.of_object[object.0].get(name).iter().map(piece).collect()
     }
 
-    /// Tells functions of one name apart by their sizes and sites, and else by their order, which linkers keep.
-    pub fn finish(mut self) -> Result<Vec<Found>, Error> {
-        let mut shared: Vec<_> = self.shared.into_iter().collect();
+    /// The piece, if only one in `object` has this name. It is mostly that of the definition `next`, which spares the
+    /// table's cache misses.
+    fn only_piece(&self, object: ObjectId, name: &[u8], next: &mut usize) -> Option<PieceId> {
+        let (names, definitions) = (self.of_object[object.0], self.objects[object.0].definitions());
+        let expected = names.are_distinct() && definitions.get(*next).is_some_and(|own| own.name == name);
+        let [index] = if expected { [*next] } else { names.get(name).try_into().ok()? };
+        *next = index + 1;
+        Some(object.piece(definitions[index].piece))
+    }
+
+    /// The pieces of the entries in `parts`, by address.
+    pub fn run<'e>(&self, parts: Vec<impl Iterator<Item = (Scope, Entry<'e>)> + Send>) -> Result<Vec<Found>, Error> {
+        let matched = parts.into_par_iter().map(|part| {
+            let (mut found, mut others, mut next) = (Vec::new(), Vec::new(), 0);
+            for (scope, entry) in part {
+                let only = match scope {
+                    Scope::Object(object) => self.only_piece(object, entry.name, &mut next),
+                    Scope::Lto => self.of_lto.get(entry.name).try_into().ok().map(|[piece]: [PieceId; 1]| piece),
+                };
+                match only {
+                    Some(piece) => found.push(Found { piece, address: entry.address, size: entry.size }),
+                    None if self.pieces(scope, entry.name).is_empty() => {}
+                    None => others.push((scope, entry)),
+                }
+            }
+            (found, others)
+        });
+        let (found, shared): (Vec<_>, Vec<_>) = matched.unzip();
+        self.add_shared(found.concat(), shared.concat())
+    }
+
+    /// Static functions can share a name, as after `ld -r`. Their sizes and sites tell them apart, and else their
+    /// order, which linkers keep.
+    fn add_shared(&self, mut found: Vec<Found>, mut shared: Vec<(Scope, Entry)>) -> Result<Vec<Found>, Error> {
         if shared.is_empty() {
-            return Ok(self.found);
+            return Ok(found);
         }
-        shared.sort_by_key(|entry| (std::cmp::Reverse(entry.0.0), entry.0.1));
-        let mut taken: HashSet<PieceId> = self.found.iter().map(|found| found.piece).collect();
+        shared.sort_by_key(|&(scope, entry)| (scope, entry.name));
+        let mut taken: HashSet<PieceId> = found.iter().map(|found| found.piece).collect();
         let sites = sites_by_piece(self.objects);
         let sites_of = |piece: PieceId| sites.get(&piece).map_or(&[][..], Vec::as_slice);
         let probes = |piece| sites_of(piece).iter().map(|site| (site.symbol, site.branch.start));
-        for ((_, name), (mut pieces, entries)) in shared {
+        for entries in shared.chunk_by(|a, b| (a.0, a.1.name) == (b.0, b.1.name)) {
+            let name = entries[0].1.name;
+            let mut pieces = self.pieces(entries[0].0, name);
             pieces.retain(|piece| !taken.contains(piece));
             pieces.reverse();
             let some_are_dead = pieces.len() > entries.len();
-            for entry in entries {
+            for (_, entry) in entries {
                 let fits = |piece: &PieceId| {
                     let object = self.objects[piece.object.0];
                     (entry.size == 0 || entry.size == object[piece.piece].size)
@@ -84,11 +114,11 @@ impl<'m, 'a> Matcher<'m, 'a> {
                     )));
                 }
                 taken.insert(piece);
-                self.found.push(Found { piece, address: entry.address, size: entry.size });
+                found.push(Found { piece, address: entry.address, size: entry.size });
             }
         }
-        self.found.sort_by_key(|found| found.address);
-        Ok(self.found)
+        found.sort_by_key(|found| found.address);
+        Ok(found)
     }
 }
 

@@ -68,7 +68,10 @@ pub(crate) fn link(mut job: Job, linker: &dyn Linker) -> Result<Outcome, Error> 
         reservation.write(&session)?;
         let words = linker.command(&session, &inputs, &reservation);
         if first {
-            runner.run_beside(&words, Messages::Shown, || inputs.index_names())?;
+            runner.run_beside(&words, Messages::Shown, || {
+                inputs.index_names();
+                fill::fault_in_memory(&reservation);
+            })?;
         } else {
             scratch::remove(&session.scratch.path(linkers::LTO_PATH));
             runner.repeat(&words)?;
