@@ -8,6 +8,7 @@ mod staged;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -76,6 +77,15 @@ impl Files {
 pub fn map_private(path: &Path) -> Result<MmapMut, FileError> {
     // SAFETY: as for `Files::map`.
     unsafe { MmapOptions::new().map_copy(&File::open(path).at(path)?) }.at(path)
+}
+
+/// Takes the page faults of writing to part of a private mapping now, where the system can.
+pub fn prepare_for_writing(map: &MmapMut, range: Range<usize>) {
+    #[cfg(target_os = "linux")]
+    if range.start < range.end && range.end <= map.len() {
+        _ = map.advise_range(memmap2::Advice::PopulateWrite, range.start, range.len());
+    }
+    _ = (map, range);
 }
 
 /// Reads a text file whose lines may hold any bytes but NUL. A byte-order mark is left in.

@@ -3,7 +3,7 @@
 use probelink::comdat::{PerPiece, SectionIndex};
 use probelink::section_names::{MACHO_DESCRIPTORS, MACHO_RECORDS, MACHO_SEGMENT};
 use probelink::{Address, GeneratedKind, GeneratedSection, Liveness, Object, Offset, Options, Pass, Plan, Streams};
-use probelink_files::{At, map_private};
+use probelink_files::{At, map_private, prepare_for_writing};
 use probelink_formats::macho::{ImageEditor, MachO, SectionUpdate};
 
 use super::linkers::SiteCheck;
@@ -57,6 +57,7 @@ fn liveness(pass: &Pass, found: &[Found]) -> Liveness {
 struct Pool {
     sections: Vec<SectionIndex>,
     start: Address,
+    offset: Offset,
     size: u64,
 }
 
@@ -72,8 +73,8 @@ impl Pool {
             })?);
         }
         found.sort_by_key(|(_, section)| section.address);
-        let mut pool =
-            Self { start: found.first().map(|(_, section)| section.address).unwrap_or_default(), ..Self::default() };
+        let (start, offset) = found.first().map(|(_, first)| (first.address, first.offset)).unwrap_or_default();
+        let mut pool = Self { start, offset, ..Self::default() };
         let first_segment = image.segments().iter().find(|segment| segment.offset.0 == 0 && segment.file_size > 0);
         for (index, section) in found {
             // dyld finds a DOF relative to the header.
@@ -163,15 +164,22 @@ pub(super) fn fill(
     let mut options = session.job.link.options;
     options.omit_dof |= session.invocation.no_dof;
     let pass = Pass::new(objects.iter().copied(), options)?;
-    let plan = pass.plan(&liveness(&pass, &located.found))?;
-    let mut addresses = PerPiece::new(&objects, Address(0));
-    located.found.iter().for_each(|found| addresses[found.piece] = found.address);
-
     let mut bytes = map_private(session.scratch.image())?;
     let image = MachO::parse(&bytes).at(output)?;
+    let (thunk_pool, dof_pool) = (Pool::find(&image, reservation, true)?, Pool::find(&image, reservation, false)?);
+    let mut addresses = PerPiece::new(&objects, Address(0));
+    // Planning uses one thread.
+    let plan = rayon::in_place_scope(|scope| {
+        scope.spawn(|_| {
+            located.found.iter().for_each(|found| addresses[found.piece] = found.address);
+            prepare_for_writing(&bytes, dof_pool.offset.0 as usize..(dof_pool.offset.0 + dof_pool.size) as usize);
+        });
+        pass.plan(&liveness(&pass, &located.found))
+    })?;
+
     let generated = plan.generated().to_vec();
     let (thunks, dofs) = generated.split_at(generated.partition_point(|section| section.kind == GeneratedKind::Thunks));
-    let pools = [(Pool::find(&image, reservation, true)?, thunks), (Pool::find(&image, reservation, false)?, dofs)];
+    let pools = [(thunk_pool, thunks), (dof_pool, dofs)];
     let Some(places) =
         pools.iter().map(|(pool, needed)| pool.allot(needed)).collect::<Option<Vec<_>>>().map(|places| places.concat())
     else {
@@ -181,8 +189,8 @@ pub(super) fn fill(
     let (streams, warnings) = (plan.streams(), [located.warnings.clone(), session.job.warnings(&plan)].concat());
     let written = plan.finish(|piece| Some(addresses[piece]), |index| places.get(index.0).map(|place| place.1))?;
     // Mostly the linker has written the same no-op already, and the page need not be touched.
-    let mut patches: Vec<_> = offsets.into_iter().zip(written.patches.iter().map(|patch| patch.code)).collect();
-    patches.retain(|(offset, code)| !bytes[offset.0 as usize..].starts_with(code));
+    let patches = offsets.into_iter().zip(written.patches.iter().map(|patch| patch.code));
+    let patches: Vec<_> = patches.filter(|(offset, code)| !bytes[offset.0 as usize..].starts_with(code)).collect();
     let has_streams =
         objects.iter().any(|object| object.record_pieces().next().is_some() || !object.descriptors().is_empty());
     let own_streams = streams_of_image(&objects, &located.found, options)?;

@@ -6,7 +6,7 @@
 use foldhash::HashSet;
 use memchr::memmem;
 use probelink::comdat::Alignment;
-use probelink::{GeneratedKind, GeneratedSection};
+use probelink::{GeneratedKind, GeneratedSection, Object};
 use probelink_files::At;
 use probelink_formats::FileKind;
 use probelink_formats::macho::{CODE_FLAGS, Cpu, MachO, NewSection, S_ATTR_NO_DEAD_STRIP, generate_object};
@@ -60,6 +60,11 @@ fn providers_in(bitcode: &[u8]) -> impl Iterator<Item = &[u8]> {
     starts.filter_map(|start| bitcode[start..bitcode.len().min(start + 64)].split(|&byte| byte == b'$').next())
 }
 
+fn probe_names<'a>(object: &Object<'a>) -> impl Iterator<Item = &'a [u8]> {
+    let of_sites = object.sites().iter().flat_map(|site| [site.symbol.as_str().as_bytes(), site.function]);
+    of_sites.chain(object.type_symbols().iter().map(|symbol| symbol.as_str().as_bytes()))
+}
+
 impl Reservation {
     pub fn estimate(inputs: &Inputs, cpu: Cpu, omit_dof: bool) -> Result<Self, Error> {
         let _span = tracing::debug_span!("reserve").entered();
@@ -80,17 +85,17 @@ impl Reservation {
                 Err(_) if unit.is_lazy() => continue,
                 read => read?,
             };
-            let names = object.sites().iter().flat_map(|site| [site.symbol.as_str().as_bytes(), site.function]);
-            names
-                .chain(object.type_symbols().iter().map(|symbol| symbol.as_str().as_bytes()))
-                .for_each(|name| digest.update(name));
             if platform.is_empty() && !unit.is_lazy() {
                 platform =
                     MachO::parse(unit.member.bytes).ok().and_then(|file| file.platform_command()).unwrap_or_default();
             }
             objects.push(object);
         }
-        let mut sections: Vec<Room> = probelink::estimate(objects).iter().map(Room::from).collect();
+        let (estimate, ()) = rayon::join(
+            || probelink::estimate(objects.iter().copied()),
+            || objects.iter().flat_map(|object| probe_names(object)).for_each(|name| digest.update(name)),
+        );
+        let mut sections: Vec<Room> = estimate.iter().map(Room::from).collect();
         if !lto_providers.is_empty() {
             match sections.iter_mut().find(|room| room.holds_thunks) {
                 Some(room) => room.size += LTO_THUNK_BYTES,
