@@ -9,7 +9,7 @@ use probelink_formats::macho::{ImageEditor, MachO, SectionUpdate};
 use super::linkers::SiteCheck;
 use super::locate::{Found, Located};
 use super::reserve::{Reservation, Room};
-use super::{Linker, Session};
+use super::{Linker, Session, side_files};
 use crate::Error;
 use crate::inputs::Inputs;
 use crate::scratch::write_edits;
@@ -168,10 +168,11 @@ pub(super) fn fill(
     let image = MachO::parse(&bytes).at(output)?;
     let (thunk_pool, dof_pool) = (Pool::find(&image, reservation, true)?, Pool::find(&image, reservation, false)?);
     let mut addresses = PerPiece::new(&objects, Address(0));
-    // Planning uses one thread.
+    // Planning uses one thread, so another does the chores.
     let plan = rayon::in_place_scope(|scope| {
         scope.spawn(|_| {
             located.found.iter().for_each(|found| addresses[found.piece] = found.address);
+            side_files::discard_own_map(session);
             prepare_for_writing(&bytes, dof_pool.offset.0 as usize..(dof_pool.offset.0 + dof_pool.size) as usize);
         });
         pass.plan(&liveness(&pass, &located.found))

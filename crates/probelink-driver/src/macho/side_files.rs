@@ -7,10 +7,18 @@ use probelink_files::{At, path_of, write_whole};
 
 use super::Session;
 use crate::Error;
+use crate::scratch::remove;
 
 pub(super) const MAP: &str = "map";
 pub(super) const DEPENDENCY_INFO: &str = "dependency_info";
 const OUTPUT_RECORD: u8 = 0x40;
+
+/// Freeing a large file takes time, which is best not left for the end.
+pub(super) fn discard_own_map(session: &Session) {
+    if session.invocation.map.is_none() {
+        remove(&session.scratch.path(MAP));
+    }
+}
 
 pub(super) fn publish(session: &Session) -> Result<(), Error> {
     let (invocation, scratch) = (&session.invocation, &session.scratch);

@@ -115,25 +115,32 @@ pub fn generate_object(cpu: Cpu, platform: &[u8], sections: &[NewSection]) -> Re
     front.resize(segment_end, 0);
 
     let (mut writes, mut symbols, mut address) = (Vec::new(), SymbolWriter::new(wide), 0u64);
+    let (mut offset, mut data_end) = (data_start, data_start);
     for (index, section) in sections.iter().enumerate() {
         address = address.next_multiple_of(section.alignment.bytes());
         let fields = SectionFields::at(header_size + segment_size + index * section_size, wide);
-        section.write_header(&mut front, &fields, address, data_start + address)?;
+        // The parts of a split DOF reserve alike, and share their bytes so that the linker has fewer pages to read.
+        if sections[..index].last().is_none_or(|last| (last.size, &last.contents) != (section.size, &section.contents))
+        {
+            offset = data_end.next_multiple_of(section.alignment.bytes());
+            data_end = offset + section.size;
+            writes.push((Offset(offset), section.contents.clone().into()));
+        }
+        section.write_header(&mut front, &fields, address, offset)?;
         symbols.define(section, index + 1, address, true)?;
-        writes.push((Offset(data_start + address), section.contents.clone().into()));
         address += section.size;
     }
     let segment = SegmentFields::at(header_size, wide);
     segment.memory_size.set(&mut front, address)?;
     segment.offset.set(&mut front, data_start)?;
-    segment.file_size.set(&mut front, address)?;
+    segment.file_size.set(&mut front, data_end - data_start)?;
     segment.section_count.set(&mut front, sections.len() as u64)?;
 
     let SymbolWriter { entries, mut strings, .. } = symbols;
     strings.resize(strings.len().next_multiple_of(8), 0);
-    let table = (data_start + address).next_multiple_of(8);
+    let table = data_end.next_multiple_of(8);
     let size = table + (entries.len() + strings.len()) as u64;
-    if size > u32::MAX.into() {
+    if size.max(address) > u32::MAX.into() {
         return fail("the generated object outgrows its 32-bit offsets");
     }
     let defined = sections.iter().map(|section| section.symbols.len() as u32).sum();
