@@ -59,11 +59,13 @@ impl<'a> Unit<'a> {
         self.kind != FileKind::Bitcode && self.probes().any()
     }
 
+    pub fn read(&self) -> Result<Object<'a>, probelink::Error> {
+        Reader::new().read(&self.member.label, self.member.bytes)
+    }
+
+    /// Like `read`, and keeps the result.
     pub fn object(&self) -> Result<&Object<'a>, probelink::Error> {
-        self.object
-            .get_or_init(|| Reader::new().read(&self.member.label, self.member.bytes))
-            .as_ref()
-            .map_err(Clone::clone)
+        self.object.get_or_init(|| self.read()).as_ref().map_err(Clone::clone)
     }
 
     /// The positions of its definitions, if it can be read.

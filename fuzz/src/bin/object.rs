@@ -8,7 +8,9 @@ use probelink_formats::{archive, fat};
 fn link(bytes: &[u8]) -> Result<(), probelink::Error> {
     _ = probelink::apply("fuzz.o", bytes);
     let object = Reader::new().read("fuzz.o", bytes)?;
-    probelink::estimate([&object]);
+    let mut estimate = probelink::Estimate::default();
+    estimate.add(&object);
+    estimate.sections();
     for objects in [&[&object][..], &[&object, &object]] {
         let pass = Pass::new(objects.iter().copied(), Options::default())?;
         let plan = pass.plan(&pass.resolve_weak_definitions())?;

@@ -60,7 +60,6 @@ pub(crate) fn link(mut job: Job, linker: &dyn Linker) -> Result<Outcome, Error> 
 
     let mut runner = Runner::new(&job)?;
     let session = Session { job: &job, scratch: Scratch::new(&invocation.output)?, invocation, cpu };
-    inputs.read(|probes| probes.dtrace);
     let mut reservation = Reservation::estimate(&inputs, cpu, job.link.options.omit_dof || session.invocation.no_dof)?;
     linker.extend(&mut reservation, &inputs, cpu);
 

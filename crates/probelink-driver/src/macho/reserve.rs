@@ -6,15 +6,16 @@
 use foldhash::HashSet;
 use memchr::memmem;
 use probelink::comdat::Alignment;
-use probelink::{GeneratedKind, GeneratedSection, Object};
+use probelink::{Estimate, GeneratedKind, GeneratedSection};
 use probelink_files::At;
 use probelink_formats::FileKind;
 use probelink_formats::macho::{CODE_FLAGS, Cpu, MachO, NewSection, S_ATTR_NO_DEAD_STRIP, generate_object};
+use rayon::prelude::*;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::Session;
 use crate::Error;
-use crate::inputs::Inputs;
+use crate::inputs::{Inputs, Unit};
 use crate::scratch::{remove, write_edits};
 
 pub(super) const FILE_NAME: &str = "reservation.o";
@@ -60,42 +61,46 @@ fn providers_in(bitcode: &[u8]) -> impl Iterator<Item = &[u8]> {
     starts.filter_map(|start| bitcode[start..bitcode.len().min(start + 64)].split(|&byte| byte == b'$').next())
 }
 
-fn probe_names<'a>(object: &Object<'a>) -> impl Iterator<Item = &'a [u8]> {
+/// The room that a unit needs, and a digest of its probes.
+///
+/// The linker waits for this, and keeping the object would double the time in page faults. So it is read again later,
+/// while the linker runs.
+fn measure<'a>(unit: &Unit<'a>) -> Result<(Estimate<'a>, u128), probelink::Error> {
+    let (object, mut estimate, mut digest) = (unit.read()?, Estimate::default(), Xxh3::new());
+    estimate.add(&object);
     let of_sites = object.sites().iter().flat_map(|site| [site.symbol.as_str().as_bytes(), site.function]);
-    of_sites.chain(object.type_symbols().iter().map(|symbol| symbol.as_str().as_bytes()))
+    let of_types = object.type_symbols().iter().map(|symbol| symbol.as_str().as_bytes());
+    of_sites.chain(of_types).for_each(|name| digest.update(name));
+    Ok((estimate, digest.digest128()))
 }
 
 impl Reservation {
-    pub fn estimate(inputs: &Inputs, cpu: Cpu, omit_dof: bool) -> Result<Self, Error> {
+    pub fn estimate<'a>(inputs: &Inputs<'a>, cpu: Cpu, omit_dof: bool) -> Result<Self, Error> {
         let _span = tracing::debug_span!("reserve").entered();
-        let (mut objects, mut digest, mut platform) = (Vec::new(), Xxh3::new(), &[][..]);
-        let (mut lto_providers, mut lto_bytes) = (HashSet::default(), 0);
-        for unit in
-            inputs.units.iter().filter(|unit| unit.probes().dtrace && unit.cpu.is_none_or(|own| own.same_family(cpu)))
-        {
-            if unit.kind == FileKind::Bitcode {
-                digest.update(unit.member.bytes);
-                for provider in providers_in(unit.member.bytes) {
-                    lto_bytes +=
-                        LTO_BYTES_PER_SYMBOL + if lto_providers.insert(provider) { LTO_BYTES_PER_PROVIDER } else { 0 };
-                }
-                continue;
-            }
-            let object = match unit.object() {
+        let fits = |unit: &&Unit| unit.probes().dtrace && unit.cpu.is_none_or(|own| own.same_family(cpu));
+        let (bitcode, native): (Vec<&Unit>, Vec<&Unit>) =
+            inputs.units.iter().filter(fits).partition(|unit| unit.kind == FileKind::Bitcode);
+        let (mut estimate, mut digest) = (Estimate::default(), Xxh3::new());
+        for (unit, measured) in native.iter().zip(native.par_iter().map(|unit| measure(unit)).collect::<Vec<_>>()) {
+            let (own_estimate, own_digest) = match measured {
                 Err(_) if unit.is_lazy() => continue,
-                read => read?,
+                measured => measured?,
             };
-            if platform.is_empty() && !unit.is_lazy() {
-                platform =
-                    MachO::parse(unit.member.bytes).ok().and_then(|file| file.platform_command()).unwrap_or_default();
-            }
-            objects.push(object);
+            estimate.merge(&own_estimate);
+            digest.update(&own_digest.to_le_bytes());
         }
-        let (estimate, ()) = rayon::join(
-            || probelink::estimate(objects.iter().copied()),
-            || objects.iter().flat_map(|object| probe_names(object)).for_each(|name| digest.update(name)),
-        );
-        let mut sections: Vec<Room> = estimate.iter().map(Room::from).collect();
+        let (mut lto_providers, mut lto_bytes) = (HashSet::default(), 0);
+        for unit in bitcode {
+            digest.update(unit.member.bytes);
+            for provider in providers_in(unit.member.bytes) {
+                lto_bytes +=
+                    LTO_BYTES_PER_SYMBOL + if lto_providers.insert(provider) { LTO_BYTES_PER_PROVIDER } else { 0 };
+            }
+        }
+        let platform_of = |unit: &&Unit<'a>| MachO::parse(unit.member.bytes).ok()?.platform_command();
+        let platform = native.iter().filter(|unit| !unit.is_lazy()).find_map(platform_of).unwrap_or_default();
+
+        let mut sections: Vec<Room> = estimate.sections().iter().map(Room::from).collect();
         if !lto_providers.is_empty() {
             match sections.iter_mut().find(|room| room.holds_thunks) {
                 Some(room) => room.size += LTO_THUNK_BYTES,

@@ -1,11 +1,13 @@
 //! Fates and sizes, and then, given addresses, patches and section contents.
 
+mod estimate;
 mod generated;
 mod providers;
 mod pseudo;
 mod thunks;
 
-pub use generated::{GeneratedIndex, GeneratedKind, GeneratedSection, THUNK_SECTION, estimate};
+pub use estimate::Estimate;
+pub use generated::{GeneratedIndex, GeneratedKind, GeneratedSection, THUNK_SECTION};
 use probelink_comdat::{Address, Fate, Fates, Layout, ObjectId, PieceId};
 use probelink_dtrace::dof::Distance;
 use providers::PlannedDof;
