@@ -57,7 +57,10 @@ fn main() -> Result<()> {
 
     let mut memory = image::Memory::new(&segments);
     for (id, _) in plan.fates().iter().filter(|(_, fate)| **fate == Fate::Kept) {
-        memory.write(address_of(id).context("a kept piece has a place")?, objects[id.object.0][id.piece].contents);
+        memory.write(
+            address_of(id).context("a kept piece has a place")?,
+            objects[id.object.0 as usize][id.piece].contents,
+        );
     }
     for ((id, object), bytes) in (0..).map(ObjectId).zip(&objects).zip(&files) {
         let locate = |section, offset: Offset| {

@@ -22,7 +22,7 @@ fn ours(files: &[Vec<u8>], rules: Rules, names: &[&str]) -> Result<Vec<Vec<u8>>,
             layout.sections().iter().filter(|own| own.name.section == name.as_bytes()).flat_map(|own| &own.pieces)
         {
             bytes.resize(layout.place(id).unwrap().offset.0 as usize, 0);
-            bytes.extend(objects[id.object.0][id.piece].contents);
+            bytes.extend(objects[id.object.0 as usize][id.piece].contents);
         }
         bytes
     };

@@ -12,7 +12,7 @@ fn lossy(bytes: &[u8]) -> String {
 }
 
 fn label(objects: &[Object], id: PieceId) -> String {
-    let object = &objects[id.object.0];
+    let object = &objects[id.object.0 as usize];
     let symbol = object.definitions().iter().rfind(|own| own.piece == id.piece && !own.name.starts_with(b"ltmp"));
     let described = object.descriptors().iter().find(|entry| entry.0 == id.piece).map(|entry| entry.1.name);
     let name = symbol.map(|own| own.name).or(described).map_or(String::new(), |name| format!(" {}", lossy(name)));
@@ -52,7 +52,7 @@ fn describe(fixture: &Fixture, target: Target, out: &mut String) -> anyhow::Resu
     plan.warnings().iter().try_for_each(|warning| writeln!(out, "warning: {warning}"))?;
     plan.hash_conflicts().iter().try_for_each(|conflict| writeln!(out, "note: {conflict}"))?;
     for &id in layout.sections().iter().flat_map(|section| &section.pieces) {
-        let size = objects[id.object.0][id.piece].size;
+        let size = objects[id.object.0 as usize][id.piece].size;
         if size > 0 {
             writeln!(out, "keep {} +{size}: {}", address(id).unwrap(), label(&objects, id))?;
         }
@@ -61,7 +61,7 @@ fn describe(fixture: &Fixture, target: Target, out: &mut String) -> anyhow::Resu
         match *fate {
             Fate::Kept => {}
             Fate::Lost { winner } => {
-                writeln!(out, "drop {}: lost to {}", label(&objects, id), objects[winner.object.0].name())?
+                writeln!(out, "drop {}: lost to {}", label(&objects, id), objects[winner.object.0 as usize].name())?
             }
             Fate::ParentDropped { parent } => {
                 writeln!(out, "drop {}: with {}", label(&objects, id), label(&objects, parent))?

@@ -53,7 +53,7 @@ impl<'a> Layout<'a> {
 impl Fates {
     /// Lays out the kept pieces. `inputs` must be the ones given to [`select`](crate::select).
     pub fn layout<'a>(&self, inputs: &[impl AsRef<Input<'a>>]) -> Result<Layout<'a>, Error> {
-        let input = |id: PieceId| inputs[id.object.0].as_ref();
+        let input = |id: PieceId| inputs[id.object.0 as usize].as_ref();
         let section = |id: PieceId| &input(id)[input(id)[id.piece].section];
 
         let mut outputs: IndexMap<OutputName, Vec<PieceId>, foldhash::fast::RandomState> = IndexMap::default();

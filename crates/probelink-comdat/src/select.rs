@@ -68,7 +68,7 @@ fn compete(old: &Candidate, new: &Candidate, rules: Rules) -> Result<Option<Sele
 
 /// Picks one copy of each group among `inputs`, which are in link order. The first conflict is the error.
 pub fn select<'a>(inputs: &[impl AsRef<Input<'a>>], rules: Rules) -> Result<Selected, Error> {
-    let objects = || inputs.iter().enumerate().map(|(index, input)| (ObjectId(index), input.as_ref()));
+    let objects = || inputs.iter().enumerate().map(|(index, input)| (ObjectId(index as u32), input.as_ref()));
     let group_count = objects().map(|(_, input)| input.groups().len()).sum();
     let mut contest_of_key: HashMap<&Key, u32> = HashMap::with_capacity_and_hasher(group_count, Default::default());
     let (mut winners, mut contest_of_group) = (Vec::<Candidate>::new(), Vec::with_capacity(group_count));

@@ -72,7 +72,7 @@ impl Alignment {
 
 /// An object's position in link order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ObjectId(pub usize);
+pub struct ObjectId(pub u32);
 
 /// A position in [`Input::sections`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -117,7 +117,7 @@ impl<T> PerPiece<T> {
 
     /// The value for `id`, if the link has such a piece.
     pub fn get(&self, id: PieceId) -> Option<&T> {
-        self.0.get(id.object.0)?.get(id.piece.0 as usize)
+        self.0.get(id.object.0 as usize)?.get(id.piece.0 as usize)
     }
 
     pub(crate) fn map<U>(&self, convert: impl Fn(&T) -> U) -> PerPiece<U> {
@@ -127,8 +127,9 @@ impl<T> PerPiece<T> {
     /// All values, in link order.
     pub fn iter(&self) -> impl Iterator<Item = (PieceId, &T)> {
         let objects = self.0.iter().enumerate();
-        objects
-            .flat_map(|(object, values)| (0..).map(move |index| ObjectId(object).piece(PieceIndex(index))).zip(values))
+        objects.flat_map(|(object, values)| {
+            (0..).map(move |index| ObjectId(object as u32).piece(PieceIndex(index))).zip(values)
+        })
     }
 }
 
@@ -136,12 +137,12 @@ impl<T> Index<PieceId> for PerPiece<T> {
     type Output = T;
 
     fn index(&self, id: PieceId) -> &T {
-        &self.0[id.object.0][id.piece.0 as usize]
+        &self.0[id.object.0 as usize][id.piece.0 as usize]
     }
 }
 
 impl<T> IndexMut<PieceId> for PerPiece<T> {
     fn index_mut(&mut self, id: PieceId) -> &mut T {
-        &mut self.0[id.object.0][id.piece.0 as usize]
+        &mut self.0[id.object.0 as usize][id.piece.0 as usize]
     }
 }

@@ -60,7 +60,7 @@ impl<'o, 'a> Pass<'o, 'a> {
         let definitions = || {
             let objects = self.objects.iter().enumerate();
             objects.flat_map(|(index, object)| {
-                object.definitions().iter().map(move |d| (ObjectId(index).piece(d.piece), d))
+                object.definitions().iter().map(move |d| (ObjectId(index as u32).piece(d.piece), d))
             })
         };
         let mut winners: HashMap<&[u8], PieceId> = HashMap::default();

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use object::write::{MachOBuildVersion, Object, Relocation, StandardSection, Symbol, SymbolSection};
 use object::{Architecture, BinaryFormat, Endianness, RelocationFlags, SymbolFlags, SymbolKind, SymbolScope, macho};
-use testkit::coff;
+use rayon::prelude::*;
+use testkit::{Run, Work, coff};
 
 /// Save the frame, call, restore the frame, return.
 const FUNCTION: [u32; 4] = [0xa9bf_7bfd, 0x9400_0000, 0xa8c1_7bfd, 0xd65f_03c0];
@@ -27,7 +28,23 @@ fn symbol(name: String, section: SymbolSection, value: u64) -> Symbol {
     Symbol { name: name.into(), value, size: 0, kind, scope, weak: false, section, flags: SymbolFlags::None }
 }
 
-/// arm64 objects in which each function holds one site.
+/// A C program of 100,000 functions with one site each, compiled by clang. `dtrace` makes its header.
+pub fn compiled(work: &Work, dtrace: Run) -> Result<Vec<PathBuf>> {
+    let probes: String = (0..PROBES).map(|probe| format!("probe p{probe}(int);\n")).collect();
+    work.write("bench.d", format!("provider bench {{\n{probes}}};\n"));
+    work.write("unistd.h", "");
+    dtrace.words("-h -s bench.d").inside(work.path("")).text()?;
+    let compile = |file| {
+        let function = |n| format!("int f{file}_{n}(int x) {{ BENCH_P{}(x); return x + {n}; }}\n", n % PROBES);
+        let source = format!("{file}.c");
+        work.write(&source, format!("#include \"bench.h\"\n{}", (0..1000).map(function).collect::<String>()));
+        work.run("clang-22").words("-target arm64-apple-macos13 -O1 -I. -c").arg(source).text()?;
+        Ok(work.path(&format!("{file}.o")))
+    };
+    (0..100).into_par_iter().map(compile).collect()
+}
+
+/// arm64 objects in which each function holds one site and nothing else, not even unwind information.
 pub fn sites(folder: &Path, objects: usize, functions: usize) -> Result<Vec<PathBuf>> {
     write_all(folder, objects, |index| {
         let mut object = Object::new(BinaryFormat::MachO, Architecture::Aarch64, Endianness::Little);

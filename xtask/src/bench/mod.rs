@@ -123,13 +123,16 @@ impl Bench {
 
 type Row = (&'static str, fn(&Bench, &str) -> Result<()>);
 
-const ROWS: [Row; 10] = [
+const ROWS: [Row; 11] = [
     ("Skia, no probes: against lld", |bench, name| bench.skia(name, Vec::new())),
     ("Skia and Tcl, 910 sites: against lld", |bench, name| bench.skia(name, tools::objects("tcl"))),
     ("googletest, pseudo probes: against lld", |bench, name| {
         bench.against_lld(name, "-dead_strip", &tools::objects("gtest"))
     }),
-    ("100,000 sites: against lld", |bench, name| {
+    ("100,000 sites in C: against lld", |bench, name| {
+        bench.against_lld(name, "-dylib", &generate::compiled(&bench.work, probelink("dtrace"))?)
+    }),
+    ("100,000 bare sites: against lld", |bench, name| {
         bench.against_lld(name, "-dylib", &generate::sites(&bench.work.path("sites"), 100, 1000)?)
     }),
     ("Scanning Skia and Tcl: against cat", Bench::scanning),

@@ -95,7 +95,7 @@ impl<'r, 'a> Report<'r, 'a> {
     }
 
     fn entry(&self, id: PieceId) -> PieceEntry<'r> {
-        let object = self.objects[id.object.0];
+        let object = self.objects[id.object.0 as usize];
         let (section, size) = (String::from_utf8_lossy(object[object[id.piece].section].name), object[id.piece].size);
         PieceEntry { object: object.name(), section, name: self.names[id].map(String::from_utf8_lossy), size }
     }
@@ -170,7 +170,7 @@ impl<'r, 'a> Report<'r, 'a> {
     pub fn savings(&self) -> BTreeMap<(String, &'static str), Tally> {
         let mut by_name = foldhash::HashMap::<_, Tally>::default();
         for (id, &fate) in self.plan.fates().iter().filter(|(_, fate)| **fate != Fate::Kept) {
-            let (object, piece) = (self.objects[id.object.0], id.piece);
+            let (object, piece) = (self.objects[id.object.0 as usize], id.piece);
             let mut output = object[object[piece].section].output;
             output.flags = 0;
             let tally = by_name.entry((output, reason(fate))).or_default();

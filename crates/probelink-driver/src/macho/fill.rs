@@ -38,7 +38,10 @@ pub(super) fn fault_in_memory(reservation: &Reservation) {
 fn liveness(pass: &Pass, found: &[Found]) -> Liveness {
     let mut liveness = Liveness::none(pass);
     let own_size = |found: &Found| {
-        pass.objects()[found.piece.object.0].pieces().get(found.piece.piece.0 as usize).map_or(0, |piece| piece.size)
+        pass.objects()[found.piece.object.0 as usize]
+            .pieces()
+            .get(found.piece.piece.0 as usize)
+            .map_or(0, |piece| piece.size)
     };
     for same_address in found.chunk_by(|a, b| a.address == b.address) {
         let Some(kept) = same_address.iter().rev().max_by_key(|found| found.size) else { continue };
@@ -137,7 +140,7 @@ fn site_offsets(
     addresses: &PerPiece<Address>,
 ) -> Result<Vec<Offset>, Error> {
     let check = |(piece, site): (probelink::PieceId, &probelink::Site)| {
-        let (object, address) = (pass.objects()[piece.object.0], addresses[piece] + site.branch.start);
+        let (object, address) = (pass.objects()[piece.object.0 as usize], addresses[piece] + site.branch.start);
         let offset =
             image.code_at(address).filter(|_| is_site(object, site, addresses[piece])).map(|(offset, _)| offset);
         offset.ok_or_else(|| {

@@ -158,8 +158,9 @@ pub(super) fn by_map<'m>(
         };
         used.insert(unit);
         if inputs.units[unit].probes.clone()?.any() && inputs.units[unit].kind != FileKind::Bitcode {
-            object_of_file[file] = Some(ObjectId(located.units.len()));
-            from_lto.extend(path_of(map.files[file]).starts_with(lto_path).then_some(ObjectId(located.units.len())));
+            object_of_file[file] = Some(ObjectId(located.units.len() as u32));
+            from_lto
+                .extend(path_of(map.files[file]).starts_with(lto_path).then_some(ObjectId(located.units.len() as u32)));
             located.units.push(unit);
         }
     }
@@ -167,7 +168,7 @@ pub(super) fn by_map<'m>(
         if inputs.units[unit].has_native_probes()
             && inputs.units[unit].cpu.is_some_and(|cpu| cpu.same_family(image.cpu()))
         {
-            from_lto.insert(ObjectId(located.units.len()));
+            from_lto.insert(ObjectId(located.units.len() as u32));
             located.units.push(unit);
         }
     }

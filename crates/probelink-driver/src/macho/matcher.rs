@@ -41,14 +41,14 @@ impl<'m, 'a> Matcher<'m, 'a> {
 
     fn pieces(&self, scope: Scope, name: &[u8]) -> Vec<PieceId> {
         let Scope::Object(object) = scope else { return self.of_lto.get(name).to_vec() };
-        let piece = |&index: &usize| object.piece(self.objects[object.0].definitions()[index].piece);
-        self.of_object[object.0].get(name).iter().map(piece).collect()
+        let piece = |&index: &usize| object.piece(self.objects[object.0 as usize].definitions()[index].piece);
+        self.of_object[object.0 as usize].get(name).iter().map(piece).collect()
     }
 
     /// The piece, if only one in `object` has this name. It is mostly that of the definition `next`, which spares the
     /// table's cache misses.
     fn only_piece(&self, object: ObjectId, name: &[u8], next: &mut usize) -> Option<PieceId> {
-        let (names, definitions) = (self.of_object[object.0], self.objects[object.0].definitions());
+        let (names, definitions) = (self.of_object[object.0 as usize], self.objects[object.0 as usize].definitions());
         let expected = names.are_distinct() && definitions.get(*next).is_some_and(|own| own.name == name);
         let [index] = if expected { [*next] } else { names.get(name).try_into().ok()? };
         *next = index + 1;
@@ -95,7 +95,7 @@ impl<'m, 'a> Matcher<'m, 'a> {
             let some_are_dead = pieces.len() > entries.len();
             for (_, entry) in entries {
                 let fits = |piece: &PieceId| {
-                    let object = self.objects[piece.object.0];
+                    let object = self.objects[piece.object.0 as usize];
                     (entry.size == 0 || entry.size == object[piece.piece].size)
                         && sites_of(*piece).iter().all(|site| holds_no_op(self.image, object, site, entry.address))
                 };
@@ -108,7 +108,7 @@ impl<'m, 'a> Matcher<'m, 'a> {
                 let rival =
                     |other: &PieceId| !sites_of(*other).is_empty() && fits(other) && !probes(*other).eq(probes(piece));
                 if some_are_dead && pieces.iter().any(rival) {
-                    let (object, name) = (self.objects[piece.object.0].name(), name.escape_ascii());
+                    let (object, name) = (self.objects[piece.object.0 as usize].name(), name.escape_ascii());
                     return Err(Error::Mismatch(format!(
                         "{object}: functions named {name} differ only in their probes, and the map does not say which one is live"
                     )));

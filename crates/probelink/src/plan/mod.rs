@@ -77,8 +77,11 @@ impl<'p, 'a> Plan<'p, 'a> {
         let position = |live: &LiveSite| (liveness.verdict(live.piece).1, live.piece);
         for (index, object) in objects.iter().enumerate() {
             let Some(handler) = object.handler() else { continue };
-            let all =
-                object.sites().iter().map(|site| LiveSite { piece: ObjectId(index).piece(site.piece), site, handler });
+            let all = object.sites().iter().map(|site| LiveSite {
+                piece: ObjectId(index as u32).piece(site.piece),
+                site,
+                handler,
+            });
             let first = sites.len();
             sites.extend(all.filter(|live| fates[live.piece] == Fate::Kept));
             // Linkers mostly keep objects in order, which leaves nothing for the last sort to move.
@@ -151,7 +154,7 @@ impl<'p, 'a> Plan<'p, 'a> {
         let addresses = self.generated.iter().enumerate().map(address).collect::<Result<Vec<_>, _>>()?;
         let (thunk_address, dof_addresses) = addresses.split_at(addresses.len() - self.dofs.len());
         let fault = |live: &LiveSite, cause| {
-            self.objects[live.piece.object.0].site_error(
+            self.objects[live.piece.object.0 as usize].site_error(
                 live.site.symbol.as_str(),
                 live.site.function,
                 live.site.branch.start,
@@ -166,7 +169,7 @@ impl<'p, 'a> Plan<'p, 'a> {
                 Error::MissingAddress(format!(
                     "{} in {}",
                     site.function.escape_ascii(),
-                    self.objects[piece.object.0].name()
+                    self.objects[piece.object.0 as usize].name()
                 ))
             };
             let address = piece_address(piece).ok_or_else(missing)? + site.branch.start;

@@ -35,13 +35,13 @@ pub(super) fn describe(
     let mut type_symbols: HashMap<&str, Vec<(ObjectId, TypeSymbol)>> = HashMap::default();
     for (index, object) in objects.iter().enumerate() {
         for symbol in object.type_symbols() {
-            type_symbols.entry(symbol.provider()).or_default().push((ObjectId(index), *symbol));
+            type_symbols.entry(symbol.provider()).or_default().push((ObjectId(index as u32), *symbol));
         }
     }
 
     let mut dofs = Vec::new();
     for (provider, positions) in by_provider {
-        let name = |object: ObjectId| objects[object.0].name().to_owned();
+        let name = |object: ObjectId| objects[object.0 as usize].name().to_owned();
         let object_of = |site: SiteIndex| name(sites[positions[site.0]].piece.object);
         let mut builder = Builder::new(provider, sites[positions[0]].handler.data_model());
 

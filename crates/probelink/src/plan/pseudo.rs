@@ -41,7 +41,7 @@ fn numbered<'o, 'a>(objects: &'o [&'o Object<'a>]) -> impl Iterator<Item = (Obje
 }
 
 pub(super) fn is_descriptor(objects: &[&Object], id: PieceId) -> bool {
-    let object = objects[id.object.0];
+    let object = objects[id.object.0 as usize];
     matches!(object[id.piece].membership, Membership::Group(group) if matches!(object[group].key, Key::Descriptor(_)))
 }
 

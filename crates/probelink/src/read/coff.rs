@@ -28,9 +28,9 @@ const CHILD_RANK: u64 = 2 << 32;
 /// MinGW ties these to `.text$f` by their suffix.
 const UNWIND_PREFIXES: [&[u8]; 3] = [b".xdata$", b".pdata$", b".eh_frame$"];
 
-fn tables<Header: CoffHeader>(
-    bytes: &[u8],
-) -> Result<(&Header, SectionTable<'_>, SymbolTable<'_, &[u8], Header>), FormatError> {
+type Tables<'a, Header> = (&'a Header, SectionTable<'a>, SymbolTable<'a, &'a [u8], Header>);
+
+fn tables<Header: CoffHeader>(bytes: &[u8]) -> Result<Tables<'_, Header>, FormatError> {
     let mut offset = 0;
     let header = Header::parse(bytes, &mut offset)?;
     Ok((header, header.sections(bytes, offset)?, header.symbols(bytes)?))

@@ -92,7 +92,9 @@ struct Budget(usize);
 
 impl Budget {
     fn spend(&mut self, bytes: usize) -> Result<(), Fault> {
-        self.0.checked_sub(bytes).map_or_else(|| damaged("its sections overlap"), |left| Ok(self.0 = left))
+        let Some(left) = self.0.checked_sub(bytes) else { return damaged("its sections overlap") };
+        self.0 = left;
+        Ok(())
     }
 }
 

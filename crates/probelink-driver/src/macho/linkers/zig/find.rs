@@ -44,14 +44,15 @@ pub(super) fn find_functions(image: &MachO, inputs: &Inputs, is_site: &SiteCheck
         let found = names.iter().find_map(|symbol| {
             let copies = candidates.get_mut(symbol.name())?;
             let at = copies.iter().rposition(|(piece, own)| {
-                own.iter().all(|site| site.branch.start.0 < room && is_site(objects[piece.object.0], site, address))
+                own.iter()
+                    .all(|site| site.branch.start.0 < room && is_site(objects[piece.object.0 as usize], site, address))
             })?;
             Some(copies.remove(at).0)
         });
         located.found.extend(found.map(|piece| Found {
             piece,
             address,
-            size: objects[piece.object.0][piece.piece].size,
+            size: objects[piece.object.0 as usize][piece.piece].size,
         }));
     }
     located.found.iter().map(|found| sites[&found.piece].len()).sum()

@@ -61,6 +61,7 @@ impl Linker for Zig {
     fn extend(&self, reservation: &mut Reservation, inputs: &Inputs, cpu: Cpu) {
         // zig merges every section of code into `__text`.
         reservation.thunk_flags = 0;
+        inputs.read(|probes| probes.dtrace);
         let mut kinds = BTreeMap::new();
         for unit in
             inputs.units.iter().filter(|unit| unit.probes().dtrace && unit.cpu.is_some_and(|own| own.same_family(cpu)))
