@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 use probelink::{Object, Probes, Reader};
@@ -25,7 +25,7 @@ pub(crate) struct Unit<'a> {
     pub cpu: Option<Cpu>,
     /// The words of its `LC_LINKER_OPTION` commands.
     pub linker_options: Vec<&'a [u8]>,
-    object: OnceLock<Result<Object<'a>, probelink::Error>>,
+    object: OnceLock<Result<Arc<Object<'a>>, probelink::Error>>,
     names: OnceLock<Names<'a, usize>>,
 }
 
@@ -64,8 +64,16 @@ impl<'a> Unit<'a> {
     }
 
     /// Like `read`, and keeps the result.
+    fn kept(&self) -> &Result<Arc<Object<'a>>, probelink::Error> {
+        self.object.get_or_init(|| self.read().map(Arc::new))
+    }
+
     pub fn object(&self) -> Result<&Object<'a>, probelink::Error> {
-        self.object.get_or_init(|| self.read()).as_ref().map_err(Clone::clone)
+        self.kept().as_deref().map_err(Clone::clone)
+    }
+
+    pub fn shared(&self) -> Option<Arc<Object<'a>>> {
+        self.kept().as_ref().ok().cloned()
     }
 
     /// The positions of its definitions, if it can be read.

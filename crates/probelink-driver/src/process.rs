@@ -34,11 +34,15 @@ pub(crate) struct Runner<'j> {
 }
 
 /// A linker's process group, which is stopped if it is still there on drop.
-struct Running(Child);
+pub(crate) struct Running {
+    child: Child,
+    _response_file: Option<tempfile::NamedTempFile>,
+    _span: tracing::span::EnteredSpan,
+}
 
 impl Drop for Running {
     fn drop(&mut self) {
-        let (group, mut is_done) = (Pid::from_child(&self.0), || !matches!(self.0.try_wait(), Ok(None)));
+        let (group, mut is_done) = (Pid::from_child(&self.child), || !matches!(self.child.try_wait(), Ok(None)));
         if is_done() {
             return;
         }
@@ -47,7 +51,7 @@ impl Drop for Running {
             std::thread::sleep(POLL);
         }
         _ = kill_process_group(group, Signal::KILL);
-        _ = self.0.wait();
+        _ = self.child.wait();
     }
 }
 
@@ -63,11 +67,10 @@ impl<'j> Runner<'j> {
     }
 
     pub fn run(&mut self, words: &[OsString], messages: Messages) -> Result<(), Error> {
-        self.run_beside(words, messages, || ())
+        self.start(words, messages).and_then(|running| self.wait(running))
     }
 
-    /// Runs the linker, and `work` meanwhile.
-    pub fn run_beside(&mut self, words: &[OsString], messages: Messages, work: impl FnOnce()) -> Result<(), Error> {
+    pub fn start(&mut self, words: &[OsString], messages: Messages) -> Result<Running, Error> {
         let _span = tracing::debug_span!("linker").entered();
         tracing::trace!(?words);
         self.check()?;
@@ -87,10 +90,13 @@ impl<'j> Runner<'j> {
             command.stdout(Stdio::null()).stderr(Stdio::null());
         }
         // A group of its own lets one signal reach a linker that is a script or starts helpers.
-        let mut running = Running(command.process_group(0).spawn().at(self.linker)?);
-        work();
+        let child = command.process_group(0).spawn().at(self.linker)?;
+        Ok(Running { child, _response_file: response_file, _span })
+    }
+
+    pub fn wait(&mut self, mut running: Running) -> Result<(), Error> {
         loop {
-            match running.0.try_wait().at(self.linker)? {
+            match running.child.try_wait().at(self.linker)? {
                 Some(status) if status.success() => return self.check(),
                 Some(status) => return self.check().and(Err(Error::LinkerFailed(status))),
                 None => interruption(self.signals.wait())?,

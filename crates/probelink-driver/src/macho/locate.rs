@@ -36,6 +36,17 @@ pub(crate) struct Located {
     pub extra_section: Address,
 }
 
+/// Of the pieces at one address, the linker kept the one to which it gives a size, and folded the others into it.
+pub(super) fn kept_pieces<'f>(objects: &[&Object], found: &'f [Found]) -> impl Iterator<Item = (PieceId, &'f [Found])> {
+    found.chunk_by(|a, b| a.address == b.address).filter_map(|same_address| {
+        let Found { piece, size, .. } = *same_address.iter().rev().max_by_key(|found| found.size)?;
+        let own = objects[piece.object.0 as usize].pieces().get(piece.piece.0 as usize);
+        // `--icf=safe_thunks` leaves one branch where a folded function's address matters.
+        let is_thunk = size == 4 && own.is_some_and(|own| own.size > 4);
+        (!is_thunk).then_some((piece, same_address))
+    })
+}
+
 /// Whether the linker left its no-op at `site`, in a function at `function`. It writes that over the branch's last bytes.
 pub(super) fn holds_no_op(image: &MachO, object: &Object, site: &Site, function: Address) -> bool {
     let code = image.code_at(function + site.branch.start).and_then(|(_, code)| code.get(..site.branch.code.len()));

@@ -5,11 +5,13 @@
 //! map or symbol table says where each function is, and the pass fills the reservation.
 
 mod fill;
+mod forecast;
 mod invocation;
 mod linkers;
 mod locate;
 pub(crate) mod map;
 mod matcher;
+mod pool;
 mod reserve;
 mod search;
 mod side_files;
@@ -17,8 +19,10 @@ mod side_files;
 use std::ffi::OsString;
 
 use fill::Attempt;
+use forecast::{Expected, Forecast};
 use invocation::Invocation;
 pub(crate) use linkers::{Ld64, Linker, Lld, Zig};
+use probelink::Options;
 use probelink_files::{At, Files};
 use probelink_formats::macho::Cpu;
 use reserve::Reservation;
@@ -37,6 +41,12 @@ pub(crate) struct Session<'s> {
 }
 
 impl Session<'_> {
+    fn options(&self) -> Options {
+        let mut options = self.job.link.options;
+        options.omit_dof |= self.invocation.no_dof;
+        options
+    }
+
     /// The user's arguments, with the image made in the scratch folder and the reservation as the last input.
     fn words(&self, reservation: &Reservation, extra: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
         let output = ["-o".into(), self.scratch.image().into()];
@@ -60,41 +70,40 @@ pub(crate) fn link(mut job: Job, linker: &dyn Linker) -> Result<Outcome, Error> 
 
     let mut runner = Runner::new(&job)?;
     let session = Session { job: &job, scratch: Scratch::new(&invocation.output)?, invocation, cpu };
-    let mut reservation = Reservation::estimate(&inputs, cpu, job.link.options.omit_dof || session.invocation.no_dof)?;
+    let mut reservation = Reservation::estimate(&inputs, cpu, session.options().omit_dof)?;
     linker.extend(&mut reservation, &inputs, cpu);
+    reservation.write(&session)?;
 
-    for first in [true, false] {
+    let running = runner.start(&linker.command(&session, &inputs, &reservation), Messages::Shown)?;
+    inputs.index_names();
+    let expected = Expected::new(&inputs);
+    let pass = expected.as_ref().and_then(|expected| expected.pass(session.options()));
+    let forecast = expected.as_ref().zip(pass.as_ref()).and_then(|(expected, pass)| Forecast::new(expected, pass));
+    runner.wait(running)?;
+
+    let located = linker.locate(&session, &mut inputs, &reservation, &mut runner)?;
+    let mut attempt = fill::fill(&session, linker, &inputs, &located, &reservation, forecast)?;
+    if let Attempt::TooSmall(needed) = attempt {
+        tracing::debug!("the reservation is too small; linking again");
+        reservation.sections = needed;
         reservation.write(&session)?;
-        let words = linker.command(&session, &inputs, &reservation);
-        if first {
-            runner.run_beside(&words, Messages::Shown, || {
-                inputs.index_names();
-                fill::fault_in_memory(&reservation);
-            })?;
-        } else {
-            scratch::remove(&session.scratch.path(linkers::LTO_PATH));
-            runner.repeat(&words)?;
-        }
+        scratch::remove(&session.scratch.path(linkers::LTO_PATH));
+        runner.repeat(&linker.command(&session, &inputs, &reservation))?;
         let located = linker.locate(&session, &mut inputs, &reservation, &mut runner)?;
-        match fill::fill(&session, linker, &inputs, &located, &reservation)? {
-            Attempt::TooSmall(needed) => {
-                tracing::debug!("the reservation is too small; linking again");
-                reservation.sections = needed;
-            }
-            Attempt::Done { streams, warnings } => {
-                runner.check()?;
-                side_files::publish(&session)?;
-                job.write_profile(&streams)?;
-                session.scratch.publish(&session.invocation.output)?;
-                let outcome = Outcome { remaining: None, output: session.invocation.output.clone(), warnings };
-                // Unmapping and freeing a large link takes longer than the exit that follows.
-                std::mem::forget(inputs);
-                std::mem::forget(files);
-                return Ok(outcome);
-            }
-        }
+        attempt = fill::fill(&session, linker, &inputs, &located, &reservation, None)?;
     }
-    Err(std::io::Error::other("two runs of the linker kept different probes")).at(&job.linker).map_err(Error::from)
+    let Attempt::Done { streams, warnings } = attempt else {
+        return Ok(Err(std::io::Error::other("two runs of the linker kept different probes")).at(&job.linker)?);
+    };
+    runner.check()?;
+    side_files::publish(&session)?;
+    job.write_profile(&streams)?;
+    session.scratch.publish(&session.invocation.output)?;
+    // Unmapping and freeing a large link takes longer than the exit that follows.
+    drop(pass);
+    std::mem::forget((expected, inputs));
+    std::mem::forget(files);
+    Ok(Outcome { remaining: None, output: session.invocation.output.clone(), warnings })
 }
 
 /// Refuses bad objects that the linker is sure to load. Returns the link's CPU if there are probes to care for.

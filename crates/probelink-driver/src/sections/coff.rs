@@ -102,7 +102,9 @@ pub(crate) fn link(job: &Job) -> Result<Outcome, Error> {
     let placeholder = scratch.path("descriptors.obj");
     std::fs::write(&placeholder, discardable_object(DESCRIPTORS, &PLACEHOLDER)).at(output)?;
     let words = [&job.arguments.words[..], &[placeholder.into()]].concat();
-    runner.run_beside(&words, Messages::Shown, || inputs.read(|probes| probes.pseudo))?;
+    let running = runner.start(&words, Messages::Shown)?;
+    inputs.read(|probes| probes.pseudo);
+    runner.wait(running)?;
 
     let mut repair = || {
         let image = Pe::parse(files.map(output)?).at(output)?;

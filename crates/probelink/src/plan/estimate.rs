@@ -1,0 +1,79 @@
+//! A bound on the generated sections, for hosts that must reserve them before they know what is live.
+
+use foldhash::HashSet;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+use probelink_dtrace::SiteSymbol;
+use probelink_dtrace::dof::SIZE_LIMIT;
+
+use super::generated::{self, GeneratedSection};
+use super::thunks;
+use crate::Object;
+
+/// A header, eight section headers, the provider, the relocation header, padding and the longest name.
+const PER_DOF: u64 = 64 + 8 * 32 + 44 + 12 + 10 + 55;
+/// A record, its relocation, and the NUL after its function.
+const PER_RECORD: u64 = 48 + 24 + 1;
+const PER_SITE: u64 = 4;
+/// Respelling can add a little to each type, as `enum` becomes `struct`.
+const PER_ARGUMENT: u64 = 2 * 8 + 1;
+const LONGEST_FUNCTION: u64 = 127;
+
+/// Room for the plan of any part of some objects, without the cost of planning.
+#[derive(Debug, Clone, Default)]
+pub struct Estimate<'a> {
+    /// Each site symbol, and the bytes that its sites and records take.
+    symbols: IndexMap<&'a str, (SiteSymbol<'a>, u64), RandomState>,
+    thunk_size: u64,
+}
+
+impl<'a> Estimate<'a> {
+    fn count(&mut self, symbol: SiteSymbol<'a>, bytes: u64) {
+        self.symbols.entry(symbol.as_str()).or_insert((symbol, 0)).1 += bytes;
+    }
+
+    /// Adds the sites of `object`.
+    pub fn add(&mut self, object: &Object<'a>) {
+        let mut in_function = HashSet::default();
+        for run in object.sites().chunk_by(|a, b| a.piece == b.piece) {
+            in_function.clear();
+            for site in run {
+                let thunk = object.handler().and_then(|handler| thunks::thunk_for(handler, site));
+                self.thunk_size += thunk.map_or(0, |thunk| thunks::padded_size(&thunk)) as u64;
+                let name = site.function.strip_prefix(b"_").unwrap_or(site.function).len() as u64;
+                let new_record = run.len() == 1
+                    || name > LONGEST_FUNCTION
+                    || in_function.insert((site.symbol.provider(), site.symbol.probe()));
+                self.count(
+                    site.symbol,
+                    PER_SITE + if new_record { PER_RECORD + name.min(LONGEST_FUNCTION) } else { 0 },
+                );
+            }
+        }
+    }
+
+    /// Adds the objects of another estimate, such as one made on another thread.
+    pub fn merge(&mut self, other: &Self) {
+        self.thunk_size += other.thunk_size;
+        other.symbols.values().for_each(|&(symbol, bytes)| self.count(symbol, bytes));
+    }
+
+    /// Sections that together have enough room.
+    pub fn sections(&self) -> Vec<GeneratedSection> {
+        // For each provider: the bytes of everything, and the most that one probe repeats in each part of a split DOF.
+        let mut providers: IndexMap<&str, (u64, u64), RandomState> = IndexMap::default();
+        for (symbol, bytes) in self.symbols.values() {
+            let types: u64 = symbol.arguments().iter().map(|text| 2 * text.len() as u64 + PER_ARGUMENT).sum();
+            let strings = symbol.probe().len() as u64 + 1 + types;
+            let (total, largest) = providers.entry(symbol.provider()).or_default();
+            (*total, *largest) = (*total + strings + bytes, strings.max(*largest));
+        }
+        let dofs = providers.iter().flat_map(|(&provider, &(total, largest))| {
+            let overhead = PER_DOF + largest + PER_RECORD + LONGEST_FUNCTION;
+            let count = total.div_ceil((SIZE_LIMIT as u64).saturating_sub(2 * overhead).max(SIZE_LIMIT as u64 / 2));
+            let size = total.div_ceil(count) + if count == 1 { PER_DOF } else { overhead };
+            std::iter::repeat_n((provider, size), count as usize)
+        });
+        generated::sections(self.thunk_size, dofs)
+    }
+}
