@@ -143,7 +143,10 @@ impl<'a> Inputs<'a> {
 
     /// Work that can wait until the linker runs.
     pub fn index_names(&self) {
-        self.read(|_| true);
+        // With so few threads, a second would be the linker's.
+        if rayon::current_num_threads() > 2 {
+            self.read(|_| true);
+        }
         let _span = tracing::debug_span!("index").entered();
         self.units.iter().filter(|unit| unit.has_native_probes()).for_each(|unit| _ = unit.names());
     }

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use probelink_comdat::{Fate, ObjectId, PerPiece, PieceId, Rules, Selected};
 
-use crate::{Binding, Error, Liveness, Object, Plan};
+use crate::{Binding, Definition, Error, Liveness, Object, Plan};
 
 /// The choices that a host can make. Start from `Options::default()`.
 #[derive(Debug, Clone, Copy, Default)]
@@ -63,27 +63,30 @@ impl<'o, 'a> Pass<'o, 'a> {
                 object.definitions().iter().map(move |d| (ObjectId(index as u32).piece(d.piece), d))
             })
         };
-        let mut winners: HashMap<&[u8], PieceId> = HashMap::default();
-        for binding in [Binding::Global, Binding::Weak] {
-            for (piece, definition) in definitions().filter(|(_, definition)| definition.binding == binding) {
-                winners.entry(definition.name).or_insert(piece);
+        let with = |binding| definitions().filter(move |(_, definition)| definition.binding == binding);
+        // Only the names that have a weak definition are in doubt.
+        let mut winners: HashMap<&[u8], (PieceId, Binding)> = HashMap::default();
+        for (piece, definition) in with(Binding::Weak) {
+            winners.entry(definition.name).or_insert((piece, Binding::Weak));
+        }
+        for (piece, definition) in with(Binding::Global) {
+            if let Some(winner @ (_, Binding::Weak)) = winners.get_mut(definition.name) {
+                *winner = (piece, Binding::Global);
             }
         }
         let mut liveness = Liveness::all(self);
         let shared = || {
-            definitions()
-                .filter(|(_, d)| d.binding != Binding::Local)
-                .map(|(piece, d)| (piece, d.binding, winners[d.name]))
+            let winner = |piece, d: &Definition| if d.binding == Binding::Weak { winners[d.name].0 } else { piece };
+            definitions().filter(|(_, d)| d.binding != Binding::Local).map(move |(piece, d)| (piece, winner(piece, d)))
         };
         // A piece stays if any of its names wins.
         let mut needed = PerPiece::new(&self.objects, false);
-        for (piece, _, _) in shared().filter(|&(piece, binding, winner)| binding == Binding::Global || piece == winner)
-        {
+        for (piece, _) in shared().filter(|(piece, winner)| piece == winner) {
             if needed.get(piece).is_some() {
                 needed[piece] = true;
             }
         }
-        for (piece, _, winner) in shared().filter(|(piece, ..)| needed.get(*piece) == Some(&false)) {
+        for (piece, winner) in shared().filter(|(piece, ..)| needed.get(*piece) == Some(&false)) {
             liveness.replace(piece, winner);
         }
         liveness
