@@ -14,7 +14,8 @@ fn addresses(work: &Work, step: usize, count: usize) -> String {
 fn agrees(work: &Work, flags: &str, list: &str) -> String {
     let theirs = work.run("llvm-symbolizer-22").words("--obj=out -a").words(flags).input(list).ok();
     // With `-s`, llvm-symbolizer leaves a path whole if DWARF has it absolute. We shorten every path.
-    let shortened = |line| if flags.ends_with("-s") { str::rsplit(line, '/').next().unwrap() } else { line };
+    let is_long = |line: &str| flags.ends_with("-s") && line.starts_with('/');
+    let shortened = |line| if is_long(line) { str::rsplit(line, '/').next().unwrap() } else { line };
     let theirs: String = theirs.split_inclusive('\n').map(shortened).collect();
     let ours = work.probelink("symbolize --obj=out -a").words(flags).input(list).ok();
     let separator = if flags.contains("JSON") { "\n" } else { "\n0x" };
