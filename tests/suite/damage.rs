@@ -43,7 +43,7 @@ const FOR_IMAGES: [&str; 6] = [
     "btf file -o types --ext ext",
     "query file files",
     "query file lines 0 0x7fffffffffff",
-    "symbolize --probes --output-style=JSON -e file (.text)(+4) (TEXT)(+4) (__text)(+4)",
+    "symbolize --probes --output-style=JSON -e file (.text)(+4) (TEXT)(+4) (__text)(+4) 0xffffffffffffffff",
 ];
 
 fn corrupt(commands: &[&str], originals: &[Vec<u8>]) {

@@ -80,6 +80,11 @@ fn a_bad_line_is_reported_and_the_batch_goes_on() {
 }
 
 #[test]
+fn the_last_address_is_in_no_function() {
+    assert_eq!(image("elf").probelink("symbolize -e image 0xffffffffffffffff").ok(), "??\n??:0:0\n\n");
+}
+
+#[test]
 fn each_binary_is_parsed_once() {
     let work = image("elf");
     work.write("second", work.read("image"));

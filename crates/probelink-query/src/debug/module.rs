@@ -80,7 +80,11 @@ impl<'a> Module<'a> {
         Ok(Some(module).filter(|module| !module.units.is_empty()))
     }
 
-    fn with_context<T>(&self, query: impl FnOnce(&Context<'a>) -> Fallible<T>) -> Fallible<T> {
+    fn search<T>(&self, address: Address, query: impl FnOnce(&Context<'a>) -> Fallible<Vec<T>>) -> Fallible<Vec<T>> {
+        // No range holds the last address, and addr2line overflows when it looks for one.
+        if address == Address(u64::MAX) {
+            return Ok(Vec::new());
+        }
         let pool = || self.contexts.lock().unwrap_or_else(PoisonError::into_inner);
         let spare = pool().pop();
         let context = spare.map_or_else(|| Context::from_arc_dwarf(self.dwarf.clone()), Ok)?;
@@ -106,7 +110,7 @@ impl<'a> Module<'a> {
     }
 
     pub fn frames(&self, address: Address, detailed: bool) -> Fallible<Vec<Frame>> {
-        self.with_context(|context| {
+        self.search(address, |context| {
             let unit = context.find_dwarf_and_unit(address.0).skip_all_loads();
             let Some(unit) = unit.and_then(|unit| self.unit_at(unit.header.offset().0)) else { return Ok(Vec::new()) };
             let (mut frames, mut chain) = (Vec::new(), context.find_frames(address.0).skip_all_loads()?);
@@ -144,7 +148,7 @@ impl<'a> Module<'a> {
     }
 
     pub fn scopes(&self, address: Address) -> Fallible<Vec<usize>> {
-        self.with_context(|context| {
+        self.search(address, |context| {
             let (mut scopes, mut chain) = (Vec::new(), context.find_frames(address.0).skip_all_loads()?);
             while let Some(frame) = chain.next()? {
                 scopes.extend(frame.dw_die_offset.map(|offset| offset.0));
