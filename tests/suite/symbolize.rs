@@ -116,4 +116,6 @@ fn an_address_list_works_as_people_save_it() {
         .iter()
         .for_each(|saved| assert_eq!(answers(saved).replace("??\n??:0:0\n\n", ""), answers(clean)));
     work.probelink("symbolize -e image").input(b"\xff\xfe0\0x\0").refuses(&["UTF-16"]);
+    work.probelink("symbolize -e image").input(clean.replace('\n', "\r")).refuses(&["CR alone"]);
+    assert_eq!(work.probelink("symbolize -e image").input("\n \n").finish().stderr.matches("blank line").count(), 1);
 }

@@ -23,6 +23,7 @@ use crate::query::resolve;
 const MAX_LINE: u64 = 64 << 10;
 /// More input at once gives closer addresses, and more answers to hold.
 const BATCH_BYTES: usize = 128 << 10;
+const BLANK_LINE: &str = "standard input: a blank line gets an empty answer of its own";
 
 #[derive(clap::Args)]
 #[command(args_override_self = true)]
@@ -173,6 +174,11 @@ fn serve(images: &mut Images, printer: &mut Printer, out: &mut Out) -> Result<()
         let fits = |line: &&[u8]| line.len() as u64 <= MAX_LINE;
         ensure!(lines.iter().all(fits), "standard input: a line is longer than the limit of 64 KiB");
         ensure!(!batch.contains(&0), "standard input: it has NUL bytes, so it is UTF-16 or not text; save it as UTF-8");
+        let is_single = |line: &&[u8]| !line.trim_ascii().contains(&b'\r');
+        ensure!(lines.iter().all(is_single), "standard input: its lines end in CR alone; save it with LF or CRLF");
+        if lines.iter().any(|line| line.trim_ascii().is_empty()) && images.warned.insert(BLANK_LINE.to_owned()) {
+            warn(BLANK_LINE);
+        }
         respond(images, printer, &lines, &mut text, out)?;
     }
 }
