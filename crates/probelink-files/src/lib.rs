@@ -97,10 +97,16 @@ pub fn read_text(path: &Path) -> Result<Vec<u8>, FileError> {
 pub fn read_text_from(source: impl Read) -> io::Result<Vec<u8>> {
     let mut text = Vec::new();
     source.take(MAX_TEXT_SIZE + 1).read_to_end(&mut text)?;
+    check_text(&text)?;
+    Ok(text)
+}
+
+/// Refuses what [`read_text`] refuses, for text that arrives in pieces.
+pub fn check_text(text: &[u8]) -> io::Result<()> {
     match text.contains(&0) {
         true => Err(io::Error::other("it has NUL bytes, so it is UTF-16 or not text; save it as UTF-8")),
         false if text.len() as u64 > MAX_TEXT_SIZE => Err(io::Error::other("it is larger than the limit of 64 MiB")),
-        false => Ok(text),
+        false => Ok(()),
     }
 }
 

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use foldhash::{HashMap, HashSet};
 use print::{Answer, Finding, Format, Printer, Style};
-use probelink_files::without_mark;
+use probelink_files::{check_text, without_mark};
 use probelink_query::{Address, AddressSpec, Frame, Image, Location};
 use request::{Kind, Request};
 
@@ -23,7 +23,6 @@ use crate::query::resolve;
 const MAX_LINE: u64 = 64 << 10;
 /// More input at once gives closer addresses, and more answers to hold.
 const BATCH_BYTES: usize = 128 << 10;
-const BLANK_LINE: &str = "standard input: a blank line gets an empty answer of its own";
 
 #[derive(clap::Args)]
 #[command(args_override_self = true)]
@@ -147,7 +146,7 @@ fn respond(
             _ => printer.text(&answer, text)?,
         }
         // A blank line still gets an answer, since a program at the other end of a pipe waits for one.
-        let error = answer.error.filter(|_| style != Style::Json && !lines[index].trim_ascii().is_empty());
+        let error = answer.error.filter(|_| style != Style::Json && !is_blank(lines[index]));
         answers[index] = (start..text.len(), error);
     }
     for (range, error) in answers {
@@ -158,9 +157,24 @@ fn respond(
     Ok(out.flush()?)
 }
 
+fn is_blank(line: &[u8]) -> bool {
+    line.trim_ascii().is_empty()
+}
+
+fn split_lines(batch: &[u8]) -> Result<Vec<&[u8]>> {
+    let lines: Vec<&[u8]> = batch.split_inclusive(|&byte| byte == b'\n').map(without_mark).collect();
+    let fits = |line: &&[u8]| line.len() as u64 <= MAX_LINE;
+    ensure!(lines.iter().all(fits), "a line is longer than the limit of 64 KiB");
+    check_text(batch)?;
+    let is_single = |line: &&[u8]| !line.trim_ascii().contains(&b'\r');
+    ensure!(lines.iter().all(is_single), "its lines end in CR alone; save it with LF or CRLF");
+    Ok(lines)
+}
+
 fn serve(images: &mut Images, printer: &mut Printer, out: &mut Out) -> Result<()> {
     let mut input = BufReader::with_capacity(BATCH_BYTES, io::stdin().lock());
     let (mut batch, mut text) = (Vec::new(), Vec::new());
+    let mut warned_of_blank = false;
     loop {
         // Only the first line is waited for. The others have arrived with it.
         batch.clear();
@@ -170,14 +184,10 @@ fn serve(images: &mut Images, printer: &mut Printer, out: &mut Out) -> Result<()
         let arrived = input.buffer().iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
         batch.extend_from_slice(&input.buffer()[..arrived]);
         input.consume(arrived);
-        let lines: Vec<&[u8]> = batch.split_inclusive(|&byte| byte == b'\n').map(without_mark).collect();
-        let fits = |line: &&[u8]| line.len() as u64 <= MAX_LINE;
-        ensure!(lines.iter().all(fits), "standard input: a line is longer than the limit of 64 KiB");
-        ensure!(!batch.contains(&0), "standard input: it has NUL bytes, so it is UTF-16 or not text; save it as UTF-8");
-        let is_single = |line: &&[u8]| !line.trim_ascii().contains(&b'\r');
-        ensure!(lines.iter().all(is_single), "standard input: its lines end in CR alone; save it with LF or CRLF");
-        if lines.iter().any(|line| line.trim_ascii().is_empty()) && images.warned.insert(BLANK_LINE.to_owned()) {
-            warn(BLANK_LINE);
+        let lines = split_lines(&batch).context("standard input")?;
+        if !warned_of_blank && lines.iter().any(|line| is_blank(line)) {
+            warn("standard input: a blank line gets an empty answer of its own");
+            warned_of_blank = true;
         }
         respond(images, printer, &lines, &mut text, out)?;
     }
