@@ -22,15 +22,18 @@ fn every_program_links_and_passes_the_check() {
             let work = Work::default();
             work.link_fixture(fixture, RustLld, target).ok();
             work.probelink("check out").ok();
-            let count = work.sites("out").len();
-            assert!(
-                fixture.directive("sites").parse().map_or(count > 0, |wanted: usize| wanted == count),
-                "{}",
-                fixture.name()
-            );
+            assert_eq!(work.sites("out").len(), fixture.sites(), "{}", fixture.name());
             assert_eq!(work.names(), ["out"]);
         }
     }
+}
+
+#[test]
+#[should_panic(expected = "there is no directive `stes`")]
+fn a_misspelt_directive_fails_its_test() {
+    let work = Work::default();
+    work.write("main.c", "// stes: 3\n");
+    Fixture::at(&work.path(""));
 }
 
 #[test]

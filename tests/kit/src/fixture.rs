@@ -7,6 +7,15 @@ use anyhow::Result;
 
 use crate::{Linker, Target, Work, files_in, name_of, repository, run};
 
+const DIRECTIVES: [&str; 7] = ["targets", "cflags", "ldflags", "linkers", "sites", "refused", "image"];
+
+/// A comment whose first word ends in a colon is a directive.
+fn directive_in(line: &str) -> Option<(&str, &str)> {
+    let comment = line.strip_prefix("//").or(line.strip_prefix("# "))?;
+    let (key, value) = comment.trim_start().split_once(':')?;
+    (!key.contains(' ')).then_some((key, value.trim()))
+}
+
 /// Sources with directives, and beside them a folder of objects for each target.
 pub struct Fixture {
     /// Where it is.
@@ -32,11 +41,12 @@ impl Fixture {
     /// A folder laid out like one.
     pub fn at(folder: &Path) -> Self {
         let mut fixture = Self { folder: folder.to_owned(), directives: Vec::new() };
-        for text in fixture.sources().iter().map(|source| fs::read_to_string(source).unwrap()) {
-            let comments = text.lines().filter_map(|line| line.strip_prefix("// ").or(line.strip_prefix("# ")));
-            fixture.directives.extend(
-                comments.filter_map(|line| line.split_once(": ")).map(|(key, value)| (key.into(), value.into())),
-            );
+        for source in fixture.sources() {
+            let text = fs::read_to_string(&source).unwrap();
+            for (key, value) in text.lines().filter_map(directive_in) {
+                assert!(DIRECTIVES.contains(&key), "{}: there is no directive `{key}`", source.display());
+                fixture.directives.push((key.into(), value.into()));
+            }
         }
         fixture
     }
@@ -48,7 +58,13 @@ impl Fixture {
 
     /// The value of a directive, or nothing.
     pub fn directive(&self, key: &str) -> &str {
+        assert!(DIRECTIVES.contains(&key), "there is no directive `{key}`");
         self.directives.iter().find(|entry| entry.0 == key).map_or("", |entry| &entry.1)
+    }
+
+    /// How many sites its image must list. Every program states that.
+    pub fn sites(&self) -> usize {
+        self.directive("sites").parse().unwrap_or_else(|_| panic!("{} does not state its sites", self.name()))
     }
 
     /// Its sources, with `main` first.
@@ -68,7 +84,9 @@ impl Fixture {
 
     /// The targets for which `linker` links it.
     pub fn targets_of(&self, linker: Linker) -> Vec<Target<'_>> {
-        let suits = matches!(self.directive("linkers"), names if names.is_empty() || names.contains(linker.name()));
+        let names: Vec<&str> = self.directive("linkers").split_whitespace().collect();
+        assert!(names.iter().all(|name| ["lld", "ld64", "zig"].contains(name)), "{}: unknown linker", self.name());
+        let suits = names.is_empty() || names.contains(&linker.name());
         self.targets().into_iter().filter(|target| suits && linker.targets().contains(target)).collect()
     }
 

@@ -112,15 +112,18 @@ fn choose_member(inputs: &Inputs, units: &[usize], entries: &[Entry], used: &Has
     units.iter().copied().rev().max_by_key(|&unit| score(unit)).unwrap_or_default()
 }
 
-/// The objects that LTO left at `path`, a file or a folder, if the map does not list them.
+/// The objects that LTO left at `path`, a file or a folder, that the map does not list.
+/// A map leaves out an object that owns no local symbol, even if it lists the others.
 fn unlisted_lto_objects(map: &Map, path: &Path) -> Result<Vec<PathBuf>, Error> {
-    if map.files.iter().any(|file| path_of(file).starts_with(path)) || !path.exists() {
-        return Ok(Vec::new());
-    }
+    let mut paths = Vec::new();
     if path.is_file() {
-        return Ok(vec![path.to_owned()]);
+        paths.push(path.to_owned());
+    } else if path.exists() {
+        for entry in path.read_dir().at(path)? {
+            paths.push(entry.at(path)?.path());
+        }
     }
-    let mut paths: Vec<PathBuf> = path.read_dir().at(path)?.flatten().map(|entry| entry.path()).collect();
+    paths.retain(|path| !map.files.iter().any(|file| path_of(file) == path));
     paths.sort();
     Ok(paths)
 }
