@@ -167,7 +167,6 @@ fn bad_input_gets_one_error_and_no_output() {
     work.link(RustLld, ARM64, "cut.o").refuses(&["cut.o", "cut or damaged"]);
     work.link(RustLld, ARM64, "").args(of("refused-symbol", "arm64")).refuses(&["main.o", "malformed DTrace symbol"]);
     work.link(RustLld, ARM64, "").args(of("refused-data", "arm64")).refuses(&["main.o", "_table+0x8", "used as data"]);
-    work.link(RustLld, ARM64, "main.o").args(of("weak", "x86_64")).refuses(&["mixed architectures", "x86_64"]);
     work.link(RustLld, ARM64, "main.o").words("-o main.o").refuses(&["both an input and the output"]);
     work.probelink("link -- -arch arm64 main.o").env("PATH", "").env("RUSTC", "").refuses(&["no linker found"]);
     work.probelink("link --linker").args([PROBELINK, "--", "main.o"]).refuses(&["probelink itself"]);

@@ -6,6 +6,7 @@ mod dtrace;
 mod failure;
 mod layout;
 mod link;
+mod map_faults;
 mod pseudo;
 mod query;
 mod reference;

@@ -8,9 +8,10 @@ use testkit::{Work, files_in, run, tools};
 
 use crate::real;
 
-pub const FOR_CI: &[&str] = &["ld64", "zig", "clang23", "emulator", "rust-darwin", "node", "tcl", "gtest", "gtest-elf"];
+pub const FOR_CI: &[&str] =
+    &["ld64", "lld17", "zig", "clang23", "emulator", "rust-darwin", "node", "tcl", "gtest", "gtest-elf"];
 
-const DEBIAN_PACKAGES: &str = "clang-22 lld-22 llvm-22 bpftool googletest g++ make cmake autoconf python3-venv time xz-utils binutils-source flex bison";
+const DEBIAN_PACKAGES: &str = "clang-22 lld-15 lld-16 lld-19 lld-22 llvm-22 binutils-mingw-w64-x86-64 bpftool googletest g++ make cmake autoconf python3-venv time xz-utils binutils-source flex bison";
 
 fn debian_packages() -> Result<()> {
     if run("dpkg-query").arg("--status").words(DEBIAN_PACKAGES).text().is_err() {
@@ -71,6 +72,7 @@ fn aix_linker(folder: &Path) -> Result<()> {
 fn part(name: &str, folder: &Path) -> Result<()> {
     match name {
         "ld64" => conda(folder, "ld64_osx-64=956.6"),
+        "lld17" => conda(folder, "lld=17"),
         "zig" => conda(folder, "zig=0.15.2"),
         "clang23" => conda(folder, "clang-23"),
         "rust-darwin" => conda(folder, "rust=1.96 rust-std-aarch64-apple-darwin=1.96"),

@@ -1,6 +1,5 @@
 //! Flags that several commands share, and the opening of their inputs.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -74,9 +73,7 @@ pub fn slices<'a>(path: &Path, bytes: &'a [u8], arch: Option<&str>) -> Result<Ve
 }
 
 pub fn refuse_overwrite(input: &Path, output: &Path) -> Result<()> {
-    let identity =
-        |path: &Path| path.metadata().ok().filter(|found| found.is_file()).map(|found| (found.dev(), found.ino()));
-    if identity(input).is_some() && identity(input) == identity(output) {
+    if input.is_file() && output.is_file() && same_file::is_same_file(input, output).at(output)? {
         bail!("{} is both the input and the output", output.display());
     }
     Ok(())

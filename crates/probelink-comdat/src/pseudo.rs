@@ -59,6 +59,22 @@ pub struct DescriptorKey {
     pub hash: u64,
 }
 
+impl DescriptorKey {
+    /// Appends the descriptor of the function `name` to `stream`.
+    pub fn encode(self, name: &[u8], order: ByteOrder, stream: &mut Vec<u8>) {
+        for word in [self.guid.0, self.hash] {
+            stream.extend(if order == ByteOrder::Little { word.to_le_bytes() } else { word.to_be_bytes() });
+        }
+        let mut length = name.len();
+        while length >= 0x80 {
+            stream.push(length as u8 | 0x80);
+            length >>= 7;
+        }
+        stream.push(length as u8);
+        stream.extend_from_slice(name);
+    }
+}
+
 /// A damaged stream.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("damaged pseudo-probe stream at offset {offset}: {reason}")]
@@ -143,6 +159,11 @@ pub struct Probe {
 }
 
 impl Probe {
+    /// Whether the record holds an address and not a distance, as those of clang 14 and before do.
+    pub fn is_absolute(&self) -> bool {
+        self.absolute
+    }
+
     /// The probe's address, given that of the record's owner.
     pub fn address(&self, owner: Address) -> Address {
         if self.absolute { Address(self.position) } else { owner + Offset(self.position) }

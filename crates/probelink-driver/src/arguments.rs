@@ -1,12 +1,15 @@
 //! A linker's arguments with their response files expanded, and response files for commands that are too long.
 
 use std::ffi::OsString;
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
 
-use probelink_files::{At, FileError, path_of, read_text, without_mark};
+use probelink_files::{At, FileError, check_text, path_of, without_mark};
 
 const MAX_NESTING: usize = 32;
+const MAX_WORDS: usize = 2_000_000;
 const MAX_EXPANDED_SIZE: usize = 256 << 20;
 /// Well under the smallest limit of a command, which is macOS's.
 const MAX_COMMAND_SIZE: usize = 200 << 10;
@@ -21,10 +24,39 @@ pub(crate) enum Quoting {
 }
 
 impl Quoting {
-    pub fn split(self, text: &[u8]) -> Result<Vec<OsString>, &'static str> {
-        let (mut words, mut word, mut quote) = (Vec::new(), None::<Vec<u8>>, None);
+    /// What lld's `--rsp-quoting` asks for. It counts only on the command line itself.
+    pub fn asked_for(given: &[OsString]) -> Option<Self> {
+        let mut asked = None;
+        for (index, word) in given.iter().enumerate() {
+            let Some(rest) = word.to_str().and_then(|word| word.trim_start_matches('-').strip_prefix("rsp-quoting"))
+            else {
+                continue;
+            };
+            match rest.strip_prefix('=').or_else(|| given.get(index + 1)?.to_str()) {
+                Some("windows") => asked = Some(Self::Windows),
+                Some("posix") => asked = Some(Self::Gnu),
+                _ => {}
+            }
+        }
+        asked
+    }
+
+    /// The flag that asks lld for this quoting.
+    pub fn flag(self) -> &'static str {
+        if self == Self::Gnu { "--rsp-quoting=posix" } else { "--rsp-quoting=windows" }
+    }
+
+    /// As in the linkers, a quote that is never closed ends with the text.
+    pub fn split(self, text: &[u8]) -> Vec<OsString> {
+        self.split_at_most(text, usize::MAX)
+    }
+
+    fn split_at_most(self, text: &[u8], limit: usize) -> Vec<OsString> {
+        let mut words = Vec::new();
+        let mut word = None::<Vec<u8>>;
+        let mut quote = None;
         let mut bytes = text.iter().copied().peekable();
-        while let Some(byte) = bytes.next() {
+        while let Some(byte) = bytes.next().filter(|_| words.len() < limit) {
             if quote.is_none() && byte.is_ascii_whitespace() {
                 words.extend(word.take().map(OsString::from_vec));
                 continue;
@@ -38,13 +70,14 @@ impl Quoting {
                     word.extend(std::iter::repeat_n(b'\\', if before_quote { count / 2 } else { count }));
                     word.extend(bytes.next_if(|_| before_quote && count % 2 == 1));
                 }
+                (b'"', Self::Windows) if quote.is_some() && bytes.next_if_eq(&b'"').is_some() => word.push(byte),
                 _ if quote == Some(byte) => quote = None,
                 (b'"', _) | (b'\'', Self::Gnu) if quote.is_none() => quote = Some(byte),
                 _ => word.push(byte),
             }
         }
         words.extend(word.map(OsString::from_vec));
-        if quote.is_some() { Err("a quote is never closed") } else { Ok(words) }
+        words
     }
 
     pub fn join(self, words: &[OsString]) -> Vec<u8> {
@@ -78,32 +111,62 @@ pub(crate) struct Arguments {
     pub quoting: Quoting,
 }
 
+/// Response files being expanded.
+struct Expansion {
+    arguments: Arguments,
+    reads_utf16: bool,
+    bytes_left: usize,
+}
+
 impl Arguments {
-    pub fn expand(given: &[OsString], quoting: Quoting) -> Result<Self, FileError> {
-        let (mut arguments, mut budget) = (Self { words: Vec::new(), tidied: false, quoting }, MAX_EXPANDED_SIZE);
-        given.iter().try_for_each(|word| arguments.push(word.clone(), 0, &mut budget))?;
-        Ok(arguments)
+    pub fn expand(given: &[OsString], quoting: Quoting, reads_utf16: bool) -> Result<Self, FileError> {
+        let arguments = Self { words: Vec::new(), tidied: false, quoting };
+        let mut expansion = Expansion { arguments, reads_utf16, bytes_left: MAX_EXPANDED_SIZE };
+        for word in given {
+            expansion.push(word.clone(), 0)?;
+        }
+        Ok(expansion.arguments)
+    }
+}
+
+impl Expansion {
+    fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
+        let mut text = Vec::new();
+        File::open(path)?.take(MAX_EXPANDED_SIZE as u64).read_to_end(&mut text)?;
+        // Microsoft's build tools write UTF-16.
+        if let Some(units) = text.strip_prefix(b"\xff\xfe").filter(|_| self.reads_utf16) {
+            let units: Vec<u16> = units.as_chunks().0.iter().map(|unit| u16::from_le_bytes(*unit)).collect();
+            text = String::from_utf16_lossy(&units).into_bytes();
+        }
+        check_text(&text)?;
+        Ok(text)
     }
 
-    fn push(&mut self, word: OsString, depth: usize, budget: &mut usize) -> Result<(), FileError> {
+    fn push(&mut self, word: OsString, depth: usize) -> Result<(), FileError> {
         // `@rpath/libx.dylib` and its kind name no file.
         let file = word.as_bytes().strip_prefix(b"@").map(path_of).filter(|path| path.exists() && !path.is_dir());
         let Some(path) = file else {
-            self.words.push(word);
+            self.arguments.words.push(word);
             return Ok(());
         };
-        let text = read_text(path)?;
-        // A pipe cannot be read twice.
-        self.tidied |= without_mark(&text).len() < text.len() || text.contains(&b'\r') || !path.is_file();
-        let words = match budget.checked_sub(text.len() + 4096) {
-            _ if depth == MAX_NESTING => Err("response files are nested more than 32 deep"),
-            None => Err("response files expand to more than 256 MiB"),
-            Some(left) => {
-                *budget = left;
-                self.quoting.split(without_mark(&text))
-            }
+        let refuse = |reason: &str| Err(io::Error::other(reason)).at(path);
+        if depth == MAX_NESTING {
+            return refuse("response files are nested more than 32 deep");
+        }
+        let text = self.read(path).at(path)?;
+        // The extra bytes make many empty files count too.
+        let Some(bytes_left) = self.bytes_left.checked_sub(text.len() + 4096) else {
+            return refuse("response files expand to more than 256 MiB");
         };
-        words.map_err(io::Error::other).at(path)?.into_iter().try_for_each(|word| self.push(word, depth + 1, budget))
+        self.bytes_left = bytes_left;
+        // A pipe cannot be read twice.
+        self.arguments.tidied |= without_mark(&text).len() < text.len() || text.contains(&b'\r') || !path.is_file();
+        let room = MAX_WORDS.saturating_sub(self.arguments.words.len());
+        let words = self.arguments.quoting.split_at_most(without_mark(&text), room + 1);
+        if words.len() > room {
+            return refuse("response files hold more than 2,000,000 arguments");
+        }
+        words.into_iter().try_for_each(|word| self.push(word, depth + 1))
     }
 }
 
@@ -118,22 +181,22 @@ mod tests {
     #[test]
     fn splits_as_gnu_tools_do() {
         let text = b"-o 'a b'\r\n\"c 'd'\" e\\ f g\\\\h \"\"";
-        assert_eq!(Quoting::Gnu.split(text), Ok(words(&["-o", "a b", "c 'd'", "e f", "g\\h", ""])));
-        assert!(Quoting::Gnu.split(b"'open").is_err());
+        assert_eq!(Quoting::Gnu.split(text), words(&["-o", "a b", "c 'd'", "e f", "g\\h", ""]));
+        assert_eq!(Quoting::Gnu.split(b"'never closed"), words(&["never closed"]));
     }
 
     /// The table of Microsoft's "Parsing C command-line arguments".
     #[test]
     fn splits_as_windows_does() {
         let text = br#"a\\\b d"e f"g h a\\\"b a\\\\"b c" it's"#;
-        assert_eq!(Quoting::Windows.split(text), Ok(words(&[r"a\\\b", "de fg", "h", r#"a\"b"#, r"a\\b c", "it's"])));
+        assert_eq!(Quoting::Windows.split(text), words(&[r"a\\\b", "de fg", "h", r#"a\"b"#, r"a\\b c", "it's"]));
     }
 
     #[test]
     fn any_word_stays_one_word() {
         let awkward = words(&["a b", "", "\"", "\\", "x\\\"y\\\\", "it's", "line\nbreak", "$(x)"]);
         for quoting in [Quoting::Gnu, Quoting::Windows] {
-            assert_eq!(quoting.split(&quoting.join(&awkward)).as_ref(), Ok(&awkward));
+            assert_eq!(quoting.split(&quoting.join(&awkward)), awkward);
         }
     }
 }

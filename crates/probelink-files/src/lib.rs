@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 pub use members::Member;
 use memmap2::{Mmap, MmapMut, MmapOptions};
 use probelink_formats::FormatError;
-pub use staged::{Staged, is_special, write_whole};
+pub use staged::{Staged, is_special, put_in_place, write_whole};
 
 /// The limit of a provider file, a response file or a file list.
 const MAX_TEXT_SIZE: u64 = 64 << 20;

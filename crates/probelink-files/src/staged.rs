@@ -44,7 +44,7 @@ impl<'a> Staged<'a> {
     /// Gives the file its name.
     pub fn publish(self) -> Result<(), FileError> {
         match self.file {
-            Some(file) => file.persist(self.path).map(drop).map_err(|error| error.error),
+            Some(file) => put_in_place(file.path(), self.path),
             None => File::options().append(true).open(self.path).and_then(|mut file| file.write_all(self.bytes)),
         }
         .at(self.path)
@@ -54,4 +54,20 @@ impl<'a> Staged<'a> {
 /// Writes a file that appears whole or not at all.
 pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
     Staged::new(path, bytes)?.publish()
+}
+
+/// Gives the finished file `new` the name `path`, in one step. The file that had that name may be left as `new`.
+pub fn put_in_place(new: &Path, path: &Path) -> io::Result<()> {
+    if is_special(path) {
+        return io::copy(&mut File::open(new)?, &mut File::options().append(true).open(path)?).map(drop);
+    }
+    // ext4 writes a file to the disk before it renames it over another, and not before it swaps the two.
+    #[cfg(target_os = "linux")]
+    if path.symlink_metadata().is_ok_and(|found| found.is_file()) {
+        use rustix::fs::{CWD, RenameFlags, renameat_with};
+        if renameat_with(CWD, new, CWD, path, RenameFlags::EXCHANGE).is_ok() {
+            return Ok(());
+        }
+    }
+    fs::rename(new, path)
 }

@@ -143,47 +143,77 @@ impl<'a> Elf<'a> {
 
     /// A copy of the image in which the section `name`, which is not loaded, holds `contents`. It is added if missing.
     pub fn with_section(&self, name: &str, contents: &[u8]) -> Result<Vec<u8>> {
-        let mut sections = self.sections.clone();
-        let mut bodies = sections.iter().map(|section| self.contents(section)).collect::<Result<Vec<_>>>()?;
-        let longer_names = [self.names, name.as_bytes(), &[0]].concat();
-        let mut changed = Vec::new();
-        match sections.iter().position(|section| self.name(section) == name.as_bytes()) {
-            Some(index) => changed.push((index, contents)),
-            None if sections.is_empty() || sections.len() + 1 >= SHN_LORESERVE as usize => {
-                return fail("no section can be added");
-            }
-            None => {
-                let (sh_name, sh_offset) = (self.names.len(), self.bytes.len() as u64);
-                changed.extend([(self.names_index, &longer_names[..]), (sections.len(), contents)]);
-                sections.push(SectionHeader {
-                    sh_name,
-                    sh_type: SHT_PROGBITS,
-                    sh_offset,
-                    sh_addralign: 1,
-                    ..Default::default()
-                });
-                bodies.push(&[]);
+        self.with_sections(&[(name, contents)])
+    }
+
+    /// The header before `size` bytes that zlib has compressed, in a section with `SHF_COMPRESSED`.
+    pub fn zlib_header(&self, size: u64) -> Vec<u8> {
+        const ZLIB: u64 = 1;
+        // Each field with its width: the format, padding in a wide file, the size and the alignment.
+        let fields: &[(u64, usize)] = if self.context.is_big() {
+            &[(ZLIB, 4), (0, 4), (size, 8), (1, 8)]
+        } else {
+            &[(ZLIB, 4), (size, 4), (1, 4)]
+        };
+        let mut header = Vec::new();
+        for &(value, width) in fields {
+            match self.byte_order() {
+                ByteOrder::Little => header.extend(&value.to_le_bytes()[..width]),
+                ByteOrder::Big => header.extend(&value.to_be_bytes()[8 - width..]),
             }
         }
-        let start = changed.iter().map(|&(index, _)| sections[index].sh_offset).min().unwrap_or(0);
+        header
+    }
+
+    /// Like [`with_section`](Self::with_section), for several.
+    pub fn with_sections(&self, replacements: &[(&str, &[u8])]) -> Result<Vec<u8>> {
+        let mut sections = self.sections.clone();
+        let mut bodies = sections.iter().map(|section| self.contents(section)).collect::<Result<Vec<_>>>()?;
+        let mut names = self.names.to_vec();
+        let mut changed = Vec::new();
+        for &(name, contents) in replacements {
+            if let Some(index) = self.sections.iter().position(|section| self.name(section) == name.as_bytes()) {
+                changed.push((index, contents));
+                continue;
+            }
+            if sections.is_empty() || sections.len() + 1 >= SHN_LORESERVE as usize {
+                return fail("no section can be added");
+            }
+            changed.push((sections.len(), contents));
+            let sh_offset = self.bytes.len() as u64;
+            sections.push(SectionHeader {
+                sh_name: names.len(),
+                sh_type: SHT_PROGBITS,
+                sh_offset,
+                sh_addralign: 1,
+                ..Default::default()
+            });
+            bodies.push(&[]);
+            names.extend(name.bytes().chain([0]));
+        }
+        if names.len() > self.names.len() {
+            changed.push((self.names_index, &names));
+        }
+        let start =
+            changed.iter().map(|&(index, _)| sections[index].sh_offset).min().unwrap_or(self.bytes.len() as u64);
         for (index, body) in changed {
-            (sections[index].sh_size, bodies[index]) = (body.len() as u64, body);
+            sections[index].sh_size = body.len() as u64;
+            bodies[index] = body;
         }
 
         // What is not loaded comes last in a linker's output, and is packed again from the first change on.
         let mut moved: Vec<usize> = (1..sections.len()).filter(|&index| sections[index].sh_offset >= start).collect();
         moved.retain(|&index| sections[index].sh_type != SHT_NOBITS);
         moved.sort_by_key(|&index| sections[index].sh_offset);
-        let mut out = slice(self.bytes, 0, start, "a section")?.to_vec();
+        let mut out = Vec::with_capacity(self.bytes.len());
+        out.extend_from_slice(slice(self.bytes, 0, start, "a section")?);
         for index in moved {
             let section = &mut sections[index];
             if section.sh_flags & u64::from(SHF_ALLOC) != 0 {
                 if section.sh_size == 0 {
                     continue;
                 }
-                return fail(format!(
-                    "section {name} is loaded, or comes before a loaded one, so its size cannot change"
-                ));
+                return fail("a section of probes is loaded, or comes before a loaded one, so its size cannot change");
             }
             out.resize(out.len().next_multiple_of(section.sh_addralign.clamp(1, 1 << 16) as usize), 0);
             section.sh_offset = out.len() as u64;

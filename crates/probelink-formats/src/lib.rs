@@ -3,6 +3,7 @@
 //! This crate serves the other probelink crates. To embed the pass in a linker, use `probelink`.
 
 pub mod archive;
+pub mod bitcode;
 pub mod elf;
 pub mod fat;
 mod kind;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use probelink::arch::{self, ArchHandler, Mode};
-use probelink::dtrace::dof::Dof;
+use probelink::dtrace::dof::{Distance, Dof};
 use probelink::{Address, SiteKind, THUNK_SECTION};
 use probelink_formats::macho::{MachO, S_DTRACE_DOF, Section};
 
@@ -27,7 +27,6 @@ pub struct DtraceSite {
     pub origin: Address,
     /// The probe's argument types.
     pub arguments: Arc<[String]>,
-    pub(crate) mode: Mode,
 }
 
 pub(crate) fn dof_sections<'m, 'a>(image: &'m MachO<'a>) -> impl Iterator<Item = &'m Section<'a>> {
@@ -40,6 +39,11 @@ pub(crate) fn handler(image: &MachO) -> Fallible<&'static dyn ArchHandler> {
 
 pub(crate) fn read_dof<'a>(image: &MachO<'a>, section: &Section) -> Fallible<Dof<'a>> {
     Dof::parse(image.contents(section)?).map_err(|error| Cause(format!("{}: {error}", section.full_name())))
+}
+
+/// The first byte and the instruction set of the site that a slot of the DOF in `section` stands for.
+pub(crate) fn site_at(handler: &dyn ArchHandler, section: &Section, distance: Distance) -> (Address, Mode) {
+    handler.site_address(Address(section.address.0.wrapping_add_signed(distance.0.into())))
 }
 
 /// Refuses sections that share bytes, with which a small file could list sites without end.
@@ -68,14 +72,13 @@ pub(crate) fn sites_of(image: &MachO, section: &Section, dof: &Dof) -> Fallible<
             {
                 let function = text(record.function);
                 for distance in record.sites(kind) {
-                    let (address, mode) =
-                        handler.site_address(Address(section.address.0.wrapping_add_signed(distance.0.into())));
+                    let (address, _) = site_at(handler, section, distance);
                     let thunk =
                         thunks.and_then(|thunks| thunks.offset_of(address)).and_then(|_| image.code_at(address));
                     let origin = thunk.and_then(|(_, code)| probelink::thunk_origin(address, code)).unwrap_or(address);
                     let (provider, probe, function, arguments) =
                         (name.clone(), probe.clone(), function.clone(), arguments.clone());
-                    sites.push(DtraceSite { provider, probe, function, kind, address, origin, arguments, mode });
+                    sites.push(DtraceSite { provider, probe, function, kind, address, origin, arguments });
                 }
             }
         }

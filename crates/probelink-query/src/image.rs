@@ -11,7 +11,7 @@ use probelink_formats::macho::Cpu;
 use crate::error::{Cause, Fallible};
 use crate::load::{Loaded, Store};
 use crate::{AddressError, AddressSpec, DtraceSite, Error, FileId, Frame, Location, PseudoProbes, Report, Row};
-use crate::{SourceFile, Symbol, Unit, address, check, dtrace, pseudo};
+use crate::{CheckOptions, SourceFile, Symbol, Unit, address, check, dtrace, pseudo};
 
 self_cell::self_cell!(
     struct Cell {
@@ -225,11 +225,19 @@ impl Image {
         self.cached(&self.pseudo, pseudo::of_image)
     }
 
-    /// Whether dyld and the kernel would take the image's probes.
+    /// Whether dyld, the kernel and profilers would take the image's probes.
     pub fn check(&self) -> Result<Report, Error> {
-        self.ask(|loaded| match &loaded.macho {
-            Some(macho) if !macho.is_object() => Ok(check::check(macho)),
-            _ => Err(Cause::new("not a linked Mach-O image")),
-        })
+        self.check_with(CheckOptions::default())
+    }
+
+    /// Like [`check`](Self::check), letting some things pass.
+    pub fn check_with(&self, options: CheckOptions) -> Result<Report, Error> {
+        let verdict = self.ask(|loaded| Ok(check::verify(loaded.bytes, options)?))?;
+        let sites = match self.dtrace_sites() {
+            // A problem says why they cannot be read.
+            Err(_) if verdict.findings.iter().any(|finding| finding.is_problem) => &[],
+            sites => sites?,
+        };
+        Ok(Report::new(verdict, sites.to_vec()))
     }
 }

@@ -27,7 +27,7 @@ mod pseudo;
 mod symbols;
 
 pub use address::{AddressError, AddressSpec};
-pub use check::Report;
+pub use check::{CheckOptions, Finding, FindingKind, Report, Verdict, verify};
 pub use demangle::demangle;
 pub use dtrace::DtraceSite;
 pub use error::Error;

@@ -27,6 +27,8 @@ pub(crate) struct Loaded<'a> {
     store: &'a Store,
     path: PathBuf,
     dsym: Option<PathBuf>,
+    /// The slice, in a universal file.
+    pub bytes: &'a [u8],
     pub file: object::File<'a>,
     pub macho: Option<MachO<'a>>,
     symbols: OnceLock<Symbols<'a>>,
@@ -70,11 +72,11 @@ impl<'a> Loaded<'a> {
                 Some((found, wanted)) if !found.same_family(wanted) => {
                     Err(Cause(format!("the image is for {found}, not {wanted}")))
                 }
-                _ => Ok((object::File::parse(bytes)?, macho)),
+                _ => Ok((bytes, object::File::parse(bytes)?, macho)),
             }
         };
-        let (file, macho) = parse().map_err(|cause| cause.of(&path))?;
-        Ok(Self { store, path, dsym, file, macho, symbols: OnceLock::new(), debug: OnceLock::new() })
+        let (bytes, file, macho) = parse().map_err(|cause| cause.of(&path))?;
+        Ok(Self { store, path, dsym, bytes, file, macho, symbols: OnceLock::new(), debug: OnceLock::new() })
     }
 
     pub fn symbols(&self) -> &Symbols<'a> {

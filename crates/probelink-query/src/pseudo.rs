@@ -1,16 +1,22 @@
 //! Pseudo probes with their addresses and inline stacks.
 
+use std::borrow::Cow;
+
 use foldhash::HashMap;
 use object::{Object as _, ObjectSection};
 use probelink::Address;
 use probelink::comdat::pseudo::{ByteOrder, Guid, Item, Probe, ProbeIndex, ProbeKind, Reader};
 use probelink::section_names::{DESCRIPTORS, MACHO_DESCRIPTORS, MACHO_RECORDS, RECORDS};
+use probelink_formats::pe::weak_default_of;
 
 use crate::error::{Cause, Fallible};
 use crate::load::Loaded;
 
 /// Each probe shows its whole stack, so a listing grows with the square of the depth.
 const MAX_DEPTH: usize = 1024;
+
+/// In that encoding, distances run on from one record to the next, and nothing marks where a newer record starts.
+pub(crate) const OLD_ENCODING: &str = "its pseudo probes are in the encoding of clang 14 and before, which cannot be read or pruned; use clang 16 or later";
 
 #[derive(Debug, Clone, Copy)]
 struct Node {
@@ -69,7 +75,10 @@ impl PseudoProbes {
     pub fn of_object(object: &probelink::Object, order: ByteOrder) -> Result<Self, crate::Error> {
         let records: Vec<u8> = object.record_pieces().flat_map(|piece| object[piece].contents).copied().collect();
         let descriptors: Vec<u8> = object.descriptors().iter().flat_map(|entry| entry.1.bytes).copied().collect();
-        let symbols = object.definitions().iter().map(|definition| (definition.name, Address(0)));
+        let symbols = object
+            .definitions()
+            .iter()
+            .map(|definition| (weak_default_of(definition.name).unwrap_or(definition.name), Address(0)));
         Self::decode(&records, &descriptors, order, symbols).map_err(|cause| cause.of(object.name().as_ref()))
     }
 
@@ -96,6 +105,9 @@ impl PseudoProbes {
             reader.record(|item| items.push(item)).map_err(|error| Cause(format!("records: {error}")))?
         {
             let items = std::mem::take(&mut items);
+            if items.iter().any(|item| matches!(item, Item::Probe(probe) if probe.is_absolute())) {
+                return Err(Cause::new(OLD_ENCODING));
+            }
             let (Some((name, addresses)), Some(Item::Node(root))) = (owners.get(&record.owner), items.first()) else {
                 all.unplaced += 1;
                 continue;
@@ -163,16 +175,32 @@ impl PseudoProbes {
     }
 }
 
+/// The two streams of an image, uncompressed.
+pub(crate) struct Streams<'a> {
+    pub records: Cow<'a, [u8]>,
+    pub descriptors: Cow<'a, [u8]>,
+    pub order: ByteOrder,
+}
+
+impl<'a> Streams<'a> {
+    pub fn of(file: &object::File<'a>) -> Fallible<Self> {
+        let is_macho = file.format() == object::BinaryFormat::MachO;
+        let read = |name| file.section_by_name(name).map_or(Ok(Cow::default()), |section| section.uncompressed_data());
+        Ok(Self {
+            records: read(if is_macho { MACHO_RECORDS } else { RECORDS })?,
+            descriptors: read(if is_macho { MACHO_DESCRIPTORS } else { DESCRIPTORS })?,
+            order: if file.is_little_endian() { ByteOrder::Little } else { ByteOrder::Big },
+        })
+    }
+}
+
 pub(crate) fn of_image(image: &Loaded) -> Fallible<PseudoProbes> {
-    let names = if image.macho.is_some() { [MACHO_RECORDS, MACHO_DESCRIPTORS] } else { [RECORDS, DESCRIPTORS] };
-    let [records, descriptors] = names.map(|name| {
-        image.file.section_by_name(name).map_or(Ok(Default::default()), |section| section.uncompressed_data())
-    });
-    let (records, order) = (records?, if image.file.is_little_endian() { ByteOrder::Little } else { ByteOrder::Big });
+    let Streams { records, descriptors, order } = Streams::of(&image.file)?;
     if records.is_empty() {
         return Ok(PseudoProbes::default());
     }
-    let mut probes = PseudoProbes::decode(&records, &descriptors?, order, image.symbols().raw_code())?;
+    let symbols = image.symbols().code().map(|symbol| (symbol.name, symbol.address));
+    let mut probes = PseudoProbes::decode(&records, &descriptors, order, symbols)?;
     probes.probes.sort_by_key(|entry| entry.0);
     Ok(probes)
 }

@@ -1,8 +1,10 @@
 //! The symbol table by address, with llvm-symbolizer's choices among aliases and its sizes.
 
 use bstr::ByteSlice;
-use object::{BinaryFormat, Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
+use foldhash::HashSet;
+use object::{BinaryFormat, Object, ObjectSection, ObjectSymbol, SectionFlags, SectionKind, SymbolKind};
 use probelink::Address;
+use probelink_formats::pe::weak_default_of;
 
 use crate::Symbol;
 
@@ -15,10 +17,29 @@ struct Entry<'a> {
     is_code: bool,
 }
 
+/// A function under the name by which pseudo probes know it.
+#[derive(Clone, Copy)]
+pub(crate) struct CodeSymbol<'a> {
+    pub name: &'a [u8],
+    pub address: Address,
+    pub size: u64,
+}
+
 pub(crate) struct Symbols<'a> {
     /// By address, and at one address the preferred one last.
     entries: Vec<Entry<'a>>,
     has_underscores: bool,
+}
+
+/// Also true of a section without its bytes, in a file of debug information, and of one that ld64 has left unmarked.
+pub(crate) fn holds_code(section: &object::Section) -> bool {
+    match section.flags() {
+        SectionFlags::Elf { sh_flags, .. } => sh_flags.contains(object::elf::SHF_EXECINSTR),
+        _ => {
+            section.kind() == SectionKind::Text
+                || section.kind() == SectionKind::Unknown && section.segment_name() == Ok(Some("__TEXT"))
+        }
+    }
 }
 
 impl<'a> Symbols<'a> {
@@ -44,7 +65,7 @@ impl<'a> Symbols<'a> {
             {
                 continue;
             }
-            let is_code = section.kind() == SectionKind::Text;
+            let is_code = holds_code(&section);
             let thumb_bit = u64::from(is_code && file.architecture() == object::Architecture::Arm);
             let address = symbol.address() & !thumb_bit;
             let size = if has_sizes {
@@ -84,8 +105,18 @@ impl<'a> Symbols<'a> {
             .collect()
     }
 
-    /// Code symbols as the table spells them.
-    pub fn raw_code(&self) -> impl Iterator<Item = (&'a [u8], Address)> {
-        self.entries.iter().filter(|entry| entry.is_code).map(|entry| (entry.name, Address(entry.address)))
+    /// The symbols of code, by address.
+    pub fn code(&self) -> impl Iterator<Item = CodeSymbol<'a>> {
+        let code = || self.entries.iter().filter(|entry| entry.is_code);
+        // In PE, a weak function that won may have only the symbol of its default, and one that lost keeps that.
+        let has_defaults = code().any(|entry| weak_default_of(entry.name).is_some());
+        let mut named: HashSet<&[u8]> = code().filter(|_| has_defaults).map(|entry| entry.name).collect();
+        code().filter_map(move |entry| {
+            let name = match weak_default_of(entry.name) {
+                Some(name) => named.insert(name).then_some(name)?,
+                None => entry.name,
+            };
+            Some(CodeSymbol { name, address: Address(entry.address), size: entry.size })
+        })
     }
 }

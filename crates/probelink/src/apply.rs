@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 
-use probelink_comdat::{Alignment, Offset};
-use probelink_formats::macho::{CODE_FLAGS, MachO, NewSection, NewSymbol, ObjectRewrite, RelocationChange};
+use probelink_comdat::Offset;
+use probelink_formats::macho::{CODE_FLAGS, MachO, ObjectRewrite, RelocationChange};
 
-use crate::arch::{Flow, Mode};
+use crate::arch::{Flow, Mode, NamedThunks};
 use crate::read::is_dtrace;
 use crate::{Error, Probes, Reader};
 
@@ -23,7 +23,8 @@ pub fn apply<'a>(name: &str, bytes: &'a [u8]) -> Result<Cow<'a, [u8]>, Error> {
         return Ok(Cow::Borrowed(bytes));
     }
     let object = Reader::new().read(name, bytes)?;
-    let (mut changes, mut thunks) = (HashMap::new(), BTreeMap::new());
+    let mut changes = HashMap::new();
+    let mut needed_thunks = BTreeMap::new();
     for (site, handler) in object.sites().iter().filter_map(|site| Some((site, object.handler()?))) {
         let (piece, branch, kind) = (&object[site.piece], &site.branch, site.symbol.kind());
         let in_place = if branch.flow == Flow::Call {
@@ -37,26 +38,17 @@ pub fn apply<'a>(name: &str, bytes: &'a [u8]) -> Result<Cow<'a, [u8]>, Error> {
                 let thumb = branch.mode == Mode::Alternate;
                 let name =
                     format!("_probelink.{}.{}{}", kind.name(), branch.flow.name(), if thumb { ".thumb" } else { "" });
-                thunks.entry(name.clone()).or_insert_with(|| (handler.thunk(branch.mode, branch.flow, kind), thumb));
+                needed_thunks.insert(name.clone(), (handler, site));
                 RelocationChange::Retarget(name.into_bytes())
             }
         };
         changes.insert((piece.section, Offset(piece.offset.0 + site.relocation.0)), change);
     }
-    let (mut contents, mut symbols) = (Vec::new(), Vec::new());
-    for (name, (thunk, thumb)) in thunks {
-        symbols.push(NewSymbol { name: name.into_bytes(), offset: Offset(contents.len() as u64), thumb });
-        contents.extend(thunk.code);
+    let mut thunks = NamedThunks::default();
+    for (name, (handler, site)) in needed_thunks {
+        thunks.add(&name, handler, site.branch.mode, site.branch.flow, site.symbol.kind());
     }
-    let (alignment, size) = (Alignment::from_bytes(4).unwrap_or_default(), contents.len() as u64);
-    let new_section = (size > 0).then(|| NewSection {
-        name: SECTION.to_owned(),
-        flags: CODE_FLAGS,
-        alignment,
-        contents,
-        size,
-        symbols,
-    });
+    let new_section = thunks.into_section(SECTION, CODE_FLAGS);
     let rewrite = ObjectRewrite { drop_symbol: &is_dtrace, changes, new_section };
     MachO::parse(bytes)
         .and_then(|file| rewrite.apply(&file))

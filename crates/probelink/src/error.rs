@@ -73,6 +73,9 @@ pub enum Error {
     /// The host gave no address for a live function or a generated section.
     #[error("the linker gave no address for {0}")]
     MissingAddress(String),
+    /// A [`Liveness`](crate::Liveness) was made for other objects, or was told of a piece that they lack.
+    #[error("the liveness is not that of these objects: they differ at piece {} of object {}", .0.piece.0, .0.object.0)]
+    ForeignPiece(probelink_comdat::PieceId),
 }
 
 impl Error {

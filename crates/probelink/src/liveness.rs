@@ -1,34 +1,57 @@
 //! What only the host linker knows: which code survives, and in which order.
 
-use probelink_comdat::{Fate, PerPiece, PieceId};
+use probelink_comdat::{Fate, ObjectId, PerPiece, PieceId, PieceIndex};
 
-use crate::Pass;
+use crate::{Error, Pass};
 
 /// The host's verdict on each piece. DTrace sites and pseudo-probe records both follow it.
 ///
-/// Children, COMDAT losers and descriptors need no verdict. A piece of another link is ignored.
+/// Children, COMDAT losers and descriptors need no verdict. A piece of another link makes the plan fail.
 #[derive(Debug, Clone)]
 pub struct Liveness {
     /// With each fate, the position in the output.
     verdicts: PerPiece<(Fate, u32)>,
     kept: u32,
+    /// The first piece that got a verdict and does not exist.
+    foreign: Option<PieceId>,
 }
 
 impl Liveness {
     /// Everything is live, in link order.
     pub fn all(pass: &Pass) -> Self {
-        Self { verdicts: PerPiece::new(pass.objects(), (Fate::Kept, 0)), kept: 0 }
+        Self { verdicts: PerPiece::new(pass.objects(), (Fate::Kept, 0)), kept: 0, foreign: None }
     }
 
     /// Everything is dead until it is kept.
     pub fn none(pass: &Pass) -> Self {
-        Self { verdicts: PerPiece::new(pass.objects(), (Fate::Dead, 0)), kept: 0 }
+        Self { verdicts: PerPiece::new(pass.objects(), (Fate::Dead, 0)), kept: 0, foreign: None }
     }
 
     fn set(&mut self, piece: PieceId, fate: Fate) {
         if self.verdicts.get(piece).is_some() {
             self.verdicts[piece] = (fate, self.kept);
+        } else {
+            self.foreign.get_or_insert(piece);
         }
+    }
+
+    /// Refuses verdicts that were given for other objects than those of `pass`.
+    pub(crate) fn check(&self, pass: &Pass) -> Result<(), Error> {
+        if let Some(piece) = self.foreign {
+            return Err(Error::ForeignPiece(piece));
+        }
+        for (id, object) in (0..).map(ObjectId).zip(pass.objects()) {
+            let count = object.pieces().len() as u32;
+            let beyond = id.piece(PieceIndex(count));
+            if self.verdicts.get(beyond).is_some() {
+                return Err(Error::ForeignPiece(beyond));
+            }
+            let last = id.piece(PieceIndex(count.saturating_sub(1)));
+            if count > 0 && self.verdicts.get(last).is_none() {
+                return Err(Error::ForeignPiece(last));
+            }
+        }
+        Ok(())
     }
 
     /// `piece` is live. Any order gives a valid DOF; keeping pieces in output order gives Apple's bytes.

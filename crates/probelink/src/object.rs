@@ -70,6 +70,8 @@ pub struct Object<'a> {
     descriptors: Vec<(PieceIndex, Descriptor<'a>)>,
     pub(crate) records: Vec<Records>,
     pub(crate) mentions: Vec<Guid>,
+    /// Whether a reader has checked the sites, and nothing has changed since.
+    pub(crate) is_checked: bool,
 }
 
 impl<'a> Object<'a> {
@@ -87,6 +89,7 @@ impl<'a> Object<'a> {
             descriptors,
             records,
             mentions,
+            is_checked: false,
         }
     }
 
@@ -126,10 +129,13 @@ impl<'a> Object<'a> {
         let streams = [self.descriptors.first().map(|entry| entry.0), self.record_pieces().next()];
         let pieces =
             &self.pieces()[..streams.into_iter().flatten().min().map_or(self.pieces().len(), |first| first.0 as usize)];
-        let index =
-            pieces.partition_point(|piece| (piece.section, piece.offset) <= (section, offset)).checked_sub(1)?;
-        let piece = &pieces[index];
-        (piece.section == section && offset.0 - piece.offset.0 < piece.size).then_some(PieceIndex(index as u32))
+        let after = pieces.partition_point(|piece| (piece.section, piece.offset) <= (section, offset));
+        Some(PieceIndex(after.checked_sub(1)? as u32)).filter(|&piece| self.holds(piece, section, offset))
+    }
+
+    pub(crate) fn holds(&self, piece: PieceIndex, section: SectionIndex, offset: Offset) -> bool {
+        let piece = self.pieces().get(piece.0 as usize);
+        piece.is_some_and(|piece| piece.section == section && offset.0.wrapping_sub(piece.offset.0) < piece.size)
     }
 
     /// Names a piece.
@@ -165,8 +171,48 @@ impl<'a> Object<'a> {
             }
         });
         let branch = checked.map_err(|cause| self.site_error(symbol.as_str(), function, relocation.offset, cause))?;
+        self.is_checked = false;
         self.sites.push(Site { symbol, function, piece, branch, relocation: relocation.offset });
         Ok(())
+    }
+
+    /// Refuses what a host can get wrong between the calls that build an object.
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        if self.definitions.iter().any(|definition| definition.piece.0 as usize >= self.pieces().len()) {
+            return Err(probelink_comdat::Error::DanglingIndex { object: self.name().to_owned() }.into());
+        }
+        if self.is_checked {
+            return Ok(());
+        }
+        for site in &self.sites {
+            let contents = self.pieces().get(site.piece.0 as usize).map_or(&[][..], |piece| piece.contents);
+            if !contents.get(site.branch.start.0 as usize..).is_some_and(|code| code.starts_with(&site.branch.code)) {
+                return Err(self.site_error(
+                    site.symbol.as_str(),
+                    site.function,
+                    site.branch.start,
+                    SiteFault::Changed,
+                ));
+            }
+        }
+        self.check_overlap()
+    }
+
+    pub(crate) fn check_overlap(&self) -> Result<(), Error> {
+        let start = |site: &Site| (site.piece, site.branch.start);
+        let end = |site: &Site| (site.piece, Offset(site.branch.start.0 + site.branch.code.len() as u64));
+        // Compilers list relocations downwards, which needs no sorting.
+        if self.sites.array_windows().all(|[high, low]| end(low) <= start(high)) {
+            return Ok(());
+        }
+        let mut sites: Vec<&Site> = self.sites.iter().collect();
+        sites.sort_by_key(|site| start(site));
+        match sites.array_windows().find(|[low, high]| end(low) > start(high)) {
+            Some([_, site]) => {
+                Err(self.site_error(site.symbol.as_str(), site.function, site.branch.start, SiteFault::Overlap))
+            }
+            None => Ok(()),
+        }
     }
 
     pub(crate) fn site_error(&self, symbol: &str, function: &[u8], offset: Offset, cause: SiteFault) -> Error {
@@ -251,6 +297,7 @@ impl<'a> Deref for Object<'a> {
 
 impl DerefMut for Object<'_> {
     fn deref_mut(&mut self) -> &mut Self::Target {
+        self.is_checked = false;
         &mut self.input
     }
 }

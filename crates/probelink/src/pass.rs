@@ -40,6 +40,7 @@ impl<'o, 'a> Pass<'o, 'a> {
                 [first.0, first.1, second.0, second.1].map(str::to_owned);
             return Err(Error::MixedTargets { first, first_target, second, second_target });
         }
+        objects.iter().try_for_each(|object| object.check())?;
         let selected = probelink_comdat::select(&objects, options.rules)?;
         Ok(Self { objects, options, selected })
     }
@@ -94,6 +95,7 @@ impl<'o, 'a> Pass<'o, 'a> {
 
     /// Decides every fate and every size, before any address exists.
     pub fn plan(&self, liveness: &Liveness) -> Result<Plan<'_, 'a>, Error> {
+        liveness.check(self)?;
         Plan::new(self, liveness)
     }
 }

@@ -34,9 +34,12 @@ pub fn name_of(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-/// The seeds of a randomised test: `usual` of them, or as many as `PROBELINK_SEEDS` says.
+/// The seeds of a randomised test: `usual` of them, or what `PROBELINK_SEEDS` says as `COUNT` or `FIRST..END`.
 pub fn seeds(usual: u64) -> std::ops::Range<u64> {
-    0..std::env::var("PROBELINK_SEEDS").map_or(usual, |count| count.parse().expect("PROBELINK_SEEDS is a number"))
+    let Ok(text) = std::env::var("PROBELINK_SEEDS") else { return 0..usual };
+    let (first, end) = text.split_once("..").unwrap_or(("0", &text));
+    let number = |text: &str| text.parse().expect("PROBELINK_SEEDS is COUNT or FIRST..END");
+    number(first)..number(end)
 }
 
 /// What `main(1)` of a Mach-O image does in an emulator, with its probes off and then on, as `native.c` prints it.

@@ -39,6 +39,7 @@ impl Target<'_> {
                 "x86_64-windows-msvc -mno-incremental-linker-compatible -gno-codeview-command-line \
                 -Xclang -object-file-name=/src/main.o"
             }
+            "mingw" => "x86_64-w64-mingw32",
             "xcoff32" => "powerpc-ibm-aix7.2",
             "xcoff64" => "powerpc64-ibm-aix7.2",
             other => panic!("unknown target {other}"),
@@ -56,6 +57,8 @@ pub enum Linker {
     RustLld,
     /// ld64.lld 22.
     Lld,
+    /// ld64.lld of this version: 15, 16, 17 or 19.
+    OlderLld(u8),
     /// Apple's.
     Ld64,
     /// `zig cc`.
@@ -66,7 +69,7 @@ impl Linker {
     /// Its name in the directives of fixtures.
     pub fn name(self) -> &'static str {
         match self {
-            Self::RustLld | Self::Lld => "lld",
+            Self::RustLld | Self::Lld | Self::OlderLld(_) => "lld",
             Self::Ld64 => "ld64",
             Self::Zig => "zig",
         }
@@ -77,6 +80,8 @@ impl Linker {
         match self {
             Self::RustLld => tools::rust_lld("ld64.lld"),
             Self::Lld => "ld64.lld-22".into(),
+            Self::OlderLld(17) => tools::installed("lld17/bin/ld64.lld"),
+            Self::OlderLld(version) => format!("ld64.lld-{version}").into(),
             Self::Ld64 => tools::ld64(),
             Self::Zig => tools::zig(),
         }

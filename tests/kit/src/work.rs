@@ -16,6 +16,16 @@ impl Default for Work {
     }
 }
 
+/// With `PROBELINK_KEEP` set, the folder of a test that fails stays.
+impl Drop for Work {
+    fn drop(&mut self) {
+        if std::thread::panicking() && std::env::var_os("PROBELINK_KEEP").is_some() {
+            eprintln!("kept {}", self.0.path().display());
+            self.0.disable_cleanup(true);
+        }
+    }
+}
+
 impl Work {
     /// A folder with copies of `files`.
     pub fn with(files: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {

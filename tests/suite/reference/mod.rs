@@ -5,5 +5,6 @@ mod debug;
 mod inputs;
 mod profile;
 mod programs;
+mod random;
 mod real;
 mod recipes;

@@ -12,7 +12,7 @@ use crate::pseudo::described;
 use crate::{ARM64, Product, items, section, sorted, text};
 
 /// Each record's owner, bytes and the functions that it mentions.
-fn records(stream: &[u8]) -> Vec<(Guid, &[u8], Vec<Guid>)> {
+pub fn records(stream: &[u8]) -> Vec<(Guid, &[u8], Vec<Guid>)> {
     let mut reader = Reader::new(stream, ByteOrder::Little);
     let next = || {
         let mut mentions = Vec::new();
@@ -28,7 +28,7 @@ fn records(stream: &[u8]) -> Vec<(Guid, &[u8], Vec<Guid>)> {
     std::iter::from_fn(next).collect()
 }
 
-fn descriptors(stream: &[u8]) -> Vec<(Guid, Vec<u8>)> {
+pub fn descriptors(stream: &[u8]) -> Vec<(Guid, Vec<u8>)> {
     let mut reader = Reader::new(stream, ByteOrder::Little);
     std::iter::from_fn(|| reader.descriptor().unwrap()).map(|entry| (entry.key.guid, entry.bytes.to_vec())).collect()
 }
@@ -99,7 +99,7 @@ fn googletest_has_no_dead_duplicate_or_missing_entry() {
 }
 
 /// Requires our listing of `out` to be llvm-profgen's, which needs a descriptor for every probe.
-fn equals_profgen(work: &Work, case: &str) {
+pub fn equals_profgen(work: &Work, case: &str) {
     let printed = work
         .run("llvm-profgen-22")
         .words("--binary=out --show-disassembly-only --show-pseudo-probe --output=/dev/null")

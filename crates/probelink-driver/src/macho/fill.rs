@@ -1,163 +1,203 @@
-//! Plans with what the linker kept, and writes the result into its image.
+//! Plans with what the ledger says, and writes the result into the linker's image.
 
-use probelink::arch::Code;
-use probelink::comdat::{PerPiece, SectionIndex};
+use probelink::arch::{Code, Flow};
+use probelink::comdat::pseudo::ByteOrder;
 use probelink::section_names::{MACHO_DESCRIPTORS, MACHO_RECORDS, MACHO_SEGMENT};
-use probelink::{Address, GeneratedKind, Liveness, Object, Offset, Options, Pass, Plan, Streams};
+use probelink::{GeneratedSection, Object, Offset, Pass, Plan, Streams};
 use probelink_files::{At, map_private, prepare_for_writing};
-use probelink_formats::macho::{ImageEditor, MachO, SectionUpdate};
+use probelink_formats::FormatError;
+use probelink_formats::macho::{Edits, ImageEditor, MachO, SectionUpdate};
 
 use super::forecast::Forecast;
-use super::linkers::SiteCheck;
-use super::locate::{Found, Located, kept_pieces};
-use super::pool::Pool;
-use super::reserve::{Reservation, Room};
-use super::{Linker, Session, side_files};
-use crate::Error;
-use crate::inputs::Inputs;
+use super::ledger::Closed;
+use super::pool::{Pools, Slot};
+use super::reserve::Room;
+use super::{Run, Session, side_files};
 use crate::scratch::write_edits;
+use crate::{Error, Warning, WarningKind, descriptors};
 
-pub(super) enum Attempt {
-    Done {
-        streams: Streams,
-        warnings: Vec<String>,
-    },
-    /// The link must be repeated with this much room.
-    TooSmall(Vec<Room>),
+pub(super) enum Filled {
+    /// The exact pseudo-probe streams.
+    Done(Streams),
+    /// The link must be repeated with just this room.
+    NeedsOtherRoom(Vec<Room>),
 }
 
-fn liveness(pass: &Pass, found: &[Found]) -> Liveness {
-    let mut liveness = Liveness::none(pass);
-    for (kept, same_address) in kept_pieces(pass.objects(), found) {
-        same_address.iter().for_each(|found| liveness.fold(found.piece));
-        liveness.keep(kept);
-    }
-    liveness
+/// Bytes for the image's code.
+struct CodePatch {
+    offset: Offset,
+    code: Code,
 }
 
-/// The streams for the image, if they are not all of `plan`'s: linkers leave out those in segment `__LLVM`.
-fn streams_of_image(objects: &[&Object], found: &[Found], options: Options) -> Result<Option<Streams>, Error> {
-    let left_out = |object: &Object| {
-        object
-            .sections()
-            .iter()
-            .any(|s| s.name == MACHO_RECORDS.as_bytes() && s.output.segment != MACHO_SEGMENT.as_bytes())
-    };
-    if !objects.iter().any(|object| left_out(object)) {
-        return Ok(None);
-    }
-    let nothing = Object::new("", None);
-    let pass = Pass::new(objects.iter().map(|&object| if left_out(object) { &nothing } else { object }), options)?;
-    Ok(Some(pass.plan(&liveness(&pass, found))?.streams()))
-}
-
-/// The place in the file and the code of each live site, once that proves to be that site.
-fn site_code<'i>(
-    is_site: SiteCheck,
-    image: &MachO<'i>,
-    objects: &[&Object],
-    plan: &Plan,
-    addresses: &PerPiece<Address>,
-) -> Result<Vec<(Offset, &'i [u8])>, Error> {
-    let check = |(piece, site): (probelink::PieceId, &probelink::Site)| {
-        let (object, address) = (objects[piece.object.0 as usize], addresses[piece] + site.branch.start);
-        image.code_at(address).filter(|_| is_site(object, site, addresses[piece])).ok_or_else(|| {
-            let (name, function) = (object.name(), site.function.escape_ascii());
-            Error::Mismatch(format!(
-                "{name}: {function}+{}: the image holds other code at {address}, where the site should be",
-                site.branch.start
-            ))
-        })
-    };
-    plan.sites().map(check).collect()
+/// A generated section, ready to be written.
+struct Generated {
+    section: GeneratedSection,
+    slot: Slot,
+    contents: Vec<u8>,
 }
 
 /// All that goes into the image.
-struct Contents {
-    /// The bytes that the linker has not written already.
-    patches: Vec<(Offset, Code)>,
-    sections: Vec<Vec<u8>>,
-    streams: Streams,
-}
-
-fn contents(
-    plan: Plan,
-    objects: &[&Object],
-    found: &[Found],
-    places: &[(SectionIndex, Address)],
-    is_site: SiteCheck,
-    image: &MachO,
-) -> Result<Contents, Error> {
-    let mut addresses = PerPiece::new(objects, Address(0));
-    found.iter().for_each(|found| addresses[found.piece] = found.address);
-    let (code, streams) = (site_code(is_site, image, objects, &plan, &addresses)?, plan.streams());
-    let written = plan.finish(|piece| Some(addresses[piece]), |index| places.get(index.0).map(|place| place.1))?;
-    let new = code.into_iter().zip(written.patches).filter(|((_, old), patch)| !old.starts_with(&patch.code));
-    let patches = new.map(|((offset, _), patch)| (offset, patch.code)).collect();
-    Ok(Contents { patches, sections: written.sections, streams })
+struct Changes {
+    patches: Vec<CodePatch>,
+    generated: Vec<Generated>,
+    /// Set if the image has a segment of pseudo probes.
+    streams: Option<Streams>,
 }
 
 pub(super) fn fill(
     session: &Session,
-    linker: &dyn Linker,
-    inputs: &Inputs,
-    located: &Located,
-    reservation: &Reservation,
+    run: &Run,
+    ledger: &Closed,
     forecast: Option<Forecast>,
-) -> Result<Attempt, Error> {
+    warnings: &mut Vec<Warning>,
+) -> Result<Filled, Error> {
     let _span = tracing::debug_span!("fill").entered();
-    let (output, found) = (&session.invocation.output, &located.found[..]);
-    let objects = located.units.iter().map(|&unit| inputs.units[unit].object()).collect::<Result<Vec<_>, _>>()?;
+    let output = &session.invocation.output;
     let pass;
-    let plan = match forecast.and_then(|forecast| forecast.confirm(located, &objects)) {
+    let plan = match forecast.and_then(|forecast| forecast.confirm(ledger)) {
         Some(plan) => plan,
         None => {
-            pass = Pass::new(objects.iter().copied(), session.options())?;
-            pass.plan(&liveness(&pass, found))?
+            pass = Pass::new(ledger.objects(), session.options())?;
+            pass.plan(&ledger.liveness(&pass))?
         }
     };
-    let warnings = [located.warnings.clone(), session.job.warnings(&plan)].concat();
 
     let mut bytes = map_private(session.scratch.image())?;
     let image = MachO::parse(&bytes).at(output)?;
-    let generated = plan.generated().to_vec();
-    let (thunks, dofs) = generated.split_at(generated.partition_point(|section| section.kind == GeneratedKind::Thunks));
-    let pools = [(Pool::find(&image, reservation, true)?, thunks), (Pool::find(&image, reservation, false)?, dofs)];
-    let Some(places) =
-        pools.iter().map(|(pool, needed)| pool.allot(needed)).collect::<Option<Vec<_>>>().map(|places| places.concat())
-    else {
-        return Ok(Attempt::TooSmall(generated.iter().map(Room::from).collect()));
+    let pools = Pools::find(&image, &run.reservation)?;
+    let slots = match pools.allot(plan.generated()) {
+        Some(slots) if !(is_too_roomy(run, &image, &plan) && session.job.host.can_run()?) => slots,
+        _ => return Ok(Filled::NeedsOtherRoom(plan.generated().iter().map(Room::from).collect())),
     };
-    let Contents { patches, sections, streams } = rayon::in_place_scope(|scope| {
-        scope.spawn(|_| {
-            pools.iter().for_each(|(pool, _)| prepare_for_writing(&bytes, pool.file_range()));
-            side_files::discard_own_map(session);
-        });
-        contents(plan, &objects, found, &places, linker.site_check(&image, reservation, located), &image)
-    })?;
-    let has_streams =
-        objects.iter().any(|object| object.record_pieces().next().is_some() || !object.descriptors().is_empty());
-    let own_streams = streams_of_image(&objects, found, session.options())?;
+    warnings.extend(session.job.warnings(&plan));
+    let all_streams = exact_streams(session, ledger, &plan, warnings);
+    let streams = streams_of_image(session, ledger, &image, &all_streams, warnings)?;
 
+    let own_map = side_files::own_map(session);
+    let (changes, ()) = rayon::join(
+        || changes(plan, ledger, slots, streams, &image),
+        || {
+            // Both take time that is best not left for the end.
+            pools.file_ranges().for_each(|range| prepare_for_writing(&bytes, range));
+            own_map.iter().for_each(|map| crate::scratch::remove(map));
+        },
+    );
+    let changes = changes?;
     let _span = tracing::debug_span!("write").entered();
-    let mut editor = ImageEditor::new(&mut bytes);
-    let edit = || {
-        patches.iter().try_for_each(|(offset, code)| editor.write(*offset, code))?;
-        for ((section, &(index, address)), contents) in generated.iter().zip(&places).zip(&sections) {
-            let update = SectionUpdate { name: &section.name, flags: section.flags(), address, contents };
-            editor.update_section(index, update)?;
-        }
-        pools.iter().try_for_each(|(pool, needed)| pool.retire_rest(needed, &mut editor))?;
-        if has_streams && linker.names_winners() {
-            let Streams { records, descriptors, .. } = own_streams.as_ref().unwrap_or(&streams);
-            editor.repack_segment(
-                MACHO_SEGMENT.as_bytes(),
-                &[(MACHO_RECORDS, records), (MACHO_DESCRIPTORS, descriptors)],
-            )?;
-        }
-        linker.tidy(&mut editor)?;
-        editor.finish(linker.signing_identifier(session))
+    let edits = edit(session, run, &mut bytes, &pools, &changes).at(output)?;
+    write_edits(session.scratch.image(), &edits).at(output)?;
+    session.job.release(changes);
+    Ok(Filled::Done(all_streams))
+}
+
+/// Whether sites that never reached the image have made it so much larger that a second link is worth its time.
+fn is_too_roomy(run: &Run, image: &MachO, plan: &Plan) -> bool {
+    const PAGE: u64 = 16 << 10;
+    let needed: u64 = plan.generated().iter().map(|section| section.size).sum();
+    let waste = run.reservation.size().saturating_sub(needed);
+    // A link that compiles takes far longer.
+    let share = if run.lto.is_some() { 4 } else { 16 };
+    run.is_first && waste > 2 * PAGE && waste > image.size() / share
+}
+
+fn exact_streams(session: &Session, ledger: &Closed, plan: &Plan, warnings: &mut Vec<Warning>) -> Streams {
+    let mut streams = plan.streams();
+    let symbols = ledger.objects().into_iter().flat_map(Object::definitions).map(|definition| definition.name);
+    let output = &session.invocation.output;
+    streams.descriptors.extend(descriptors::supply(
+        plan.missing_descriptors(),
+        symbols,
+        ByteOrder::Little,
+        output,
+        warnings,
+    ));
+    streams
+}
+
+/// Those of `all` that belong in the image. Linkers leave out the streams that are in segment `__LLVM`.
+fn streams_of_image(
+    session: &Session,
+    ledger: &Closed,
+    image: &MachO,
+    all: &Streams,
+    warnings: &mut Vec<Warning>,
+) -> Result<Option<Streams>, Error> {
+    let Some(segment) = image.segments().iter().find(|segment| segment.name == MACHO_SEGMENT.as_bytes()) else {
+        return Ok(None);
     };
-    write_edits(session.scratch.image(), &edit().at(output)?).at(output)?;
-    Ok(Attempt::Done { streams, warnings })
+    let is_left_out = |object: &Object| {
+        let mut records = object.sections().iter().filter(|section| section.name == MACHO_RECORDS.as_bytes());
+        records.any(|section| section.output.segment != MACHO_SEGMENT.as_bytes())
+    };
+    let nothing = Object::new("", None);
+    let objects = ledger.objects();
+    let fits = |streams: &Streams| (streams.records.len() + streams.descriptors.len()) as u64 <= segment.file_size;
+    if fits(all) && !objects.iter().any(|object| is_left_out(object)) {
+        return Ok(Some(all.clone()));
+    }
+    let pass = Pass::new(
+        objects.iter().map(|&object| if is_left_out(object) { &nothing } else { object }),
+        session.options(),
+    )?;
+    let plan = pass.plan(&ledger.liveness(&pass))?;
+    let streams = exact_streams(session, ledger, &plan, &mut Vec::new());
+    if fits(&streams) {
+        return Ok(Some(streams));
+    }
+    let message =
+        format!("{}: there is no room to add the descriptors that are missing", session.invocation.output.display());
+    warnings.push(Warning::new(WarningKind::MissingDescriptor, message));
+    Ok(Some(plan.streams()))
+}
+
+fn changes(
+    plan: Plan,
+    ledger: &Closed,
+    slots: Vec<Slot>,
+    streams: Option<Streams>,
+    image: &MachO,
+) -> Result<Changes, Error> {
+    let sections = plan.generated().to_vec();
+    let is_written = |flow| flow == Flow::Call && ledger.sites_are_no_ops();
+    let needs_patch: Vec<bool> = plan.sites().map(|(_, site)| !is_written(site.branch.flow)).collect();
+    let written = plan.finish(|piece| ledger.address(piece), |index| slots.get(index.0).map(|slot| slot.address))?;
+
+    let mut patches = Vec::new();
+    for (patch, _) in written.patches.iter().zip(needs_patch).filter(|&(_, is_needed)| is_needed) {
+        let outside = || Error::Mismatch(format!("the site at {} is outside the image", patch.address));
+        let (offset, _) = image.code_at(patch.address).ok_or_else(outside)?;
+        patches.push(CodePatch { offset, code: patch.code });
+    }
+    let generated = sections.into_iter().zip(slots).zip(written.sections);
+    let generated = generated.map(|((section, slot), contents)| Generated { section, slot, contents }).collect();
+    Ok(Changes { patches, generated, streams })
+}
+
+fn edit<'b>(
+    session: &Session,
+    run: &Run,
+    bytes: &'b mut [u8],
+    pools: &Pools,
+    changes: &Changes,
+) -> Result<Edits<'b>, FormatError> {
+    let mut editor = ImageEditor::new(bytes);
+    for patch in &changes.patches {
+        editor.write(patch.offset, &patch.code)?;
+    }
+    for Generated { section, slot, contents } in &changes.generated {
+        let update = SectionUpdate { name: &section.name, flags: section.flags(), address: slot.address, contents };
+        editor.update_section(slot.section, update)?;
+    }
+    pools.retire_rest(changes.generated.iter().map(|generated| &generated.section), &mut editor)?;
+    if let Some(Streams { records, descriptors, .. }) = &changes.streams {
+        editor
+            .repack_segment(MACHO_SEGMENT.as_bytes(), &[(MACHO_RECORDS, records), (MACHO_DESCRIPTORS, descriptors)])?;
+    }
+    session.linker.tidy(&mut editor)?;
+    let traces = &session.traces;
+    let may_name_scratch = run.lto.as_ref().is_some_and(|lto| lto.is_temporary);
+    if may_name_scratch && editor.rename_debug_objects(|path| traces.are_in(path), traces.lto_name.as_bytes())? {
+        editor.renew_uuid(|body| xxhash_rust::xxh3::xxh3_128(body).to_le_bytes())?;
+    }
+    editor.finish(session.linker.signing_identifier(session, run))
 }

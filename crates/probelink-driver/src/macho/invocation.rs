@@ -1,12 +1,15 @@
 //! What ld64's command line says about inputs and outputs. Every other flag only needs its operands counted.
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use probelink_files::{path_of, read_text, without_mark};
 use probelink_formats::macho::Cpu;
 
+use super::platform::Platform;
 use crate::Error;
 use crate::arguments::Arguments;
 
@@ -30,7 +33,10 @@ const OPERANDS: [(usize, &str); 4] = [
          -commons -exported_symbols_list -exported_symbol -reexported_symbols_list -rpath -undefined -add_ast_path \
          -unexported_symbols_list -unexported_symbol -oso_prefix -sdk_version -prune_after_lto -prune_interval_lto \
          -max_relative_cache_size_lto -exported_symbols_order -non_global_symbols_strip_list \
-         -non_global_symbols_no_strip_list -force_symbols_weak_list -force_symbols_not_weak_list --reproduce",
+         -non_global_symbols_no_strip_list -force_symbols_weak_list -force_symbols_not_weak_list --reproduce \
+         -A -O -Y -bitcode_process_mode -bitcode_symbol_map -multiply_defined_unused -sect_diff_relocs -seg1addr \
+         -seg_addr_table_filename -max_default_common_align -segs_read_only_addr -segs_read_write_addr \
+         -unaligned_pointers -weak_reference_mismatches -source_version -kext_objects_dir -trace_file -executable_path",
     ),
 ];
 const FILE_FLAGS: [&str; 8] = [
@@ -43,13 +49,28 @@ const FILE_FLAGS: [&str; 8] = [
     "-lazy_library",
     "-merge_library",
 ];
+const FRAMEWORK_FLAGS: [&str; 8] = [
+    "-framework",
+    "-weak_framework",
+    "-needed_framework",
+    "-reexport_framework",
+    "-upward_framework",
+    "-lazy_framework",
+    "-merge_framework",
+    "-hidden_framework",
+];
 const LIBRARY_PREFIXES: [&str; 8] =
     ["-l", "-weak-l", "-needed-l", "-reexport-l", "-hidden-l", "-upward-l", "-lazy-l", "-merge-l"];
+
+const WITHOUT_IMAGE: [&str; 6] =
+    ["-r", "--version", "--help", "--help-hidden", "--lto-emit-llvm", "--thinlto-index-only"];
 
 /// An input as the command line names it.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Request {
     File(PathBuf),
+    /// An object between `--start-lib` and `--end-lib`, which is loaded like a member.
+    LazyFile(PathBuf),
     Library(OsString),
     Framework(OsString),
 }
@@ -59,8 +80,10 @@ pub(crate) struct Invocation {
     /// The arguments to pass on: all but those that name the image, the map and the dependency file.
     pub words: Vec<OsString>,
     pub output: PathBuf,
-    /// False for `-r`, whose sites wait for the final link.
+    /// False for `-r`, whose sites wait for the final link, and for the other modes that write no image.
     pub makes_image: bool,
+    /// Whether the linker is a compiler driver that has sources to compile first.
+    pub has_sources: bool,
     pub cpu: Option<Cpu>,
     pub requests: Vec<Request>,
     pub library_folders: Vec<PathBuf>,
@@ -68,16 +91,27 @@ pub(crate) struct Invocation {
     pub roots: Vec<PathBuf>,
     pub map: Option<PathBuf>,
     pub dependency_info: Option<PathBuf>,
-    pub no_dof: bool,
-    /// Each flag that starts with `-`, with its first operand.
-    flags: Vec<(String, OsString)>,
+    /// lld's `--reproduce`, which is left out of `words`.
+    pub reproducer: Vec<OsString>,
+    is_inside_library: bool,
+    flags: Vec<Flag>,
+}
+
+/// A word that starts with `-`.
+#[derive(Debug)]
+struct Flag {
+    name: String,
+    operands: Vec<OsString>,
 }
 
 fn operand_count(flag: &str) -> usize {
-    if FILE_FLAGS.contains(&flag) || flag.ends_with("framework") || flag.ends_with("_version_min") {
+    static COUNTS: LazyLock<BTreeMap<&str, usize>> = LazyLock::new(|| {
+        OPERANDS.iter().flat_map(|&(count, flags)| flags.split(' ').map(move |flag| (flag, count))).collect()
+    });
+    if FILE_FLAGS.contains(&flag) || FRAMEWORK_FLAGS.contains(&flag) || flag.ends_with("_version_min") {
         return 1;
     }
-    OPERANDS.iter().find(|entry| entry.1.split(' ').any(|known| known == flag)).map_or(0, |entry| entry.0)
+    COUNTS.get(flag).copied().unwrap_or(0)
 }
 
 impl Invocation {
@@ -111,51 +145,99 @@ impl Invocation {
 
     /// Takes in one file, or one flag with its operands.
     fn take(&mut self, group: &[OsString]) {
-        let (word, operand) = (group[0].as_bytes(), group.get(1).cloned());
-        let flag = String::from_utf8_lossy(word);
-        let after = |prefix: &str| word.strip_prefix(prefix.as_bytes()).map(|rest| OsStr::from_bytes(rest).to_owned());
-        match (&*flag, operand.clone()) {
-            ("-o", Some(path)) => return self.output = path.into(),
-            ("-map", Some(path)) => return self.map = Some(path.into()),
-            ("-dependency_info", Some(path)) => return self.dependency_info = Some(path.into()),
-            ("-arch", Some(name)) => self.cpu = name.to_str().and_then(Cpu::from_name),
-            ("-syslibroot", Some(path)) => self.roots.push(path.into()),
-            ("-L", Some(path)) => self.library_folders.push(path.into()),
-            ("-F", Some(path)) => self.framework_folders.push(path.into()),
-            ("-l", Some(name)) => self.requests.push(Request::Library(name)),
-            (flag, Some(path)) if FILE_FLAGS.contains(&flag) => self.requests.push(Request::File(path.into())),
-            (flag, Some(name)) if flag.ends_with("framework") => self.requests.push(Request::Framework(name)),
-            (_, Some(_)) => {}
-            ("-r", None) => self.makes_image = false,
-            ("-no_dtrace_dof", None) => self.no_dof = true,
-            _ if let Some(path) = after("-L") => self.library_folders.push(path.into()),
-            _ if let Some(path) = after("-F") => self.framework_folders.push(path.into()),
-            _ if let Some(name) = LIBRARY_PREFIXES.into_iter().find_map(after) => {
-                self.requests.push(Request::Library(name))
+        let [word, operands @ ..] = group else { return };
+        if !word.as_bytes().starts_with(b"-") {
+            let request = if self.is_inside_library { Request::LazyFile } else { Request::File };
+            self.requests.push(request(word.into()));
+            self.words.push(word.clone());
+            return;
+        }
+        let flag = word.to_string_lossy();
+        match (&*flag, operands.first()) {
+            ("-o", Some(path)) => self.output = path.into(),
+            ("-map", Some(path)) => self.map = Some(path.into()),
+            ("-dependency_info", Some(path)) => self.dependency_info = Some(path.into()),
+            _ if flag == "--reproduce" || flag.starts_with("--reproduce=") => self.reproducer = group.to_vec(),
+            (_, operand) => {
+                match operand {
+                    Some(operand) => self.take_with_operand(&flag, operand),
+                    None => self.take_alone(word),
+                }
+                self.flags.push(Flag { name: flag.into_owned(), operands: operands.to_vec() });
+                self.words.extend_from_slice(group);
             }
-            _ if !word.starts_with(b"-") => self.requests.push(Request::File(group[0].clone().into())),
-            _ => {}
         }
-        if word.starts_with(b"-") {
-            self.flags.push((flag.into_owned(), operand.unwrap_or_default()));
-        }
-        self.words.extend_from_slice(group);
     }
 
-    /// The first operand of the last use of `flag`; empty if it takes none.
+    fn take_with_operand(&mut self, flag: &str, operand: &OsString) {
+        match flag {
+            "-arch" => self.cpu = operand.to_str().and_then(Cpu::from_name),
+            "-syslibroot" => self.roots.push(operand.into()),
+            "-L" => self.library_folders.push(operand.into()),
+            "-F" => self.framework_folders.push(operand.into()),
+            "-l" => self.requests.push(Request::Library(operand.clone())),
+            _ if FILE_FLAGS.contains(&flag) => self.requests.push(Request::File(operand.into())),
+            _ if FRAMEWORK_FLAGS.contains(&flag) => self.requests.push(Request::Framework(operand.clone())),
+            _ => {}
+        }
+    }
+
+    fn take_alone(&mut self, word: &OsStr) {
+        let after = |prefix: &str| {
+            word.as_bytes().strip_prefix(prefix.as_bytes()).map(|rest| OsStr::from_bytes(rest).to_owned())
+        };
+        if WITHOUT_IMAGE.iter().any(|flag| word == *flag) || after("--thinlto-index-only=").is_some() {
+            self.makes_image = false;
+        } else if word == "--start-lib" || word == "--end-lib" {
+            self.is_inside_library = word == "--start-lib";
+        } else if let Some(path) = after("-L") {
+            self.library_folders.push(path.into());
+        } else if let Some(path) = after("-F") {
+            self.framework_folders.push(path.into());
+        } else if let Some(name) = LIBRARY_PREFIXES.into_iter().find_map(after) {
+            self.requests.push(Request::Library(name));
+        }
+    }
+
+    /// The first operand of the last use of `flag`.
     pub fn value(&self, flag: &str) -> Option<&OsStr> {
-        self.flags.iter().rfind(|entry| entry.0 == flag).map(|entry| entry.1.as_os_str())
+        self.flags.iter().rfind(|own| own.name == flag)?.operands.first().map(AsRef::as_ref)
     }
 
     pub fn has(&self, flag: &str) -> bool {
-        self.value(flag).is_some()
+        self.flags.iter().any(|own| own.name == flag)
     }
 
     pub fn has_input(&self, path: &Path) -> bool {
-        let Ok(path) = path.canonicalize() else { return false };
-        let is_it =
-            |file: &Path| file.file_name() == path.file_name() && file.canonicalize().is_ok_and(|file| file == path);
-        self.requests.iter().any(|request| matches!(request, Request::File(file) if is_it(file)))
+        let is_it = |file: &Path| {
+            file.file_name() == path.file_name() && same_file::is_same_file(file, path).is_ok_and(|same| same)
+        };
+        path.is_file() && self.requests.iter().any(|request| matches!(request, Request::File(file) if is_it(file)))
+    }
+
+    /// Whether lld is asked to fold identical functions.
+    pub fn may_fold(&self) -> bool {
+        self.flags.iter().any(|own| own.name.starts_with("--icf"))
+    }
+
+    /// Whether archive members may be loaded although no object asks for them.
+    pub fn forces_members(&self) -> bool {
+        ["-all_load", "-force_load", "-ObjC", "-exported_symbols_list"].iter().any(|flag| self.has(flag))
+    }
+
+    /// The symbols that the link itself asks for.
+    pub fn root_symbols(&self) -> impl Iterator<Item = &[u8]> {
+        let flags =
+            self.flags.iter().filter(|own| matches!(&*own.name, "-u" | "-e" | "-init" | "-alias" | "-exported_symbol"));
+        flags.filter_map(|flag| flag.operands.first()).map(|name| name.as_bytes()).chain([&b"_main"[..]])
+    }
+
+    pub fn platform(&self) -> Option<Platform> {
+        self.flags.iter().find_map(|flag| match (&*flag.name, &flag.operands[..]) {
+            ("-platform_version", [name, oldest, _]) => Platform::parse(name.to_str()?, oldest.to_str()?),
+            ("-macos_version_min" | "-macosx_version_min", [oldest]) => Platform::parse("macos", oldest.to_str()?),
+            _ => None,
+        })
     }
 }
 

@@ -1,131 +1,243 @@
-//! Mach-O links: scan, reserve, link once, fill.
+//! Mach-O links: scan, reserve, link, account, fill, verify, publish.
 //!
 //! Only the linker knows which functions survive and where they land, and it alone can make room in `__TEXT`. So it
 //! gets the user's own objects, which keeps the debug map true, and one more that reserves sections. Afterwards its
-//! map or symbol table says where each function is, and the pass fills the reservation.
+//! map or symbol table must account for every function with probes, in a [ledger], before the reservation is filled.
 
+mod contents;
 mod fill;
 mod forecast;
 mod invocation;
+mod ledger;
 mod linkers;
-mod locate;
+mod lto;
 pub(crate) mod map;
-mod matcher;
+mod namesakes;
+mod platform;
 mod pool;
 mod reserve;
 mod search;
 mod side_files;
+mod universe;
 
 use std::ffi::OsString;
 
-use fill::Attempt;
-use forecast::{Expected, Forecast};
+pub(crate) use contents::Contents;
+use fill::Filled;
+use forecast::Forecast;
 use invocation::Invocation;
+use linkers::Evidence;
 pub(crate) use linkers::{Ld64, Linker, Lld, Zig};
-use probelink::Options;
-use probelink_files::{At, Files};
-use probelink_formats::macho::Cpu;
+use lto::LtoObjects;
+use probelink::{Options, Streams};
+use probelink_files::{At, Files, folder_of};
+use probelink_formats::FileKind;
+use probelink_formats::macho::{Cpu, MachO};
+use probelink_query::CheckOptions;
 use reserve::Reservation;
+use universe::Universe;
 
 use crate::inputs::Inputs;
-use crate::process::{Messages, Runner};
-use crate::scratch::{self, Scratch};
-use crate::{Error, Job, Outcome};
+use crate::job::{Ending, Job};
+use crate::scratch::{Scratch, Traces};
+use crate::{Error, LinkerCommand, Warning, verify};
+
+/// One to find the inputs that only the linker knows of, one to find their sites, and one with room for these.
+const MAX_RUNS: usize = 3;
 
 /// A link in progress.
 pub(crate) struct Session<'s> {
     job: &'s Job<'s>,
-    invocation: Invocation,
+    linker: &'s dyn Linker,
+    invocation: &'s Invocation,
     scratch: Scratch,
+    traces: Traces,
     cpu: Cpu,
+}
+
+/// What one run of the linker is given.
+pub(crate) struct Run {
+    reservation: Reservation,
+    /// Set if some bitcode has probes.
+    lto: Option<LtoObjects>,
+    /// Whether the image is likely to be changed afterwards. If not, the run must give the linker's own bytes.
+    will_edit: bool,
+    is_first: bool,
+}
+
+/// What a run of the linker leads to.
+enum Next {
+    /// The scratch folder has the finished image, or the linker made none.
+    Publish(Finished),
+    /// The linker must run again with this.
+    Repeat(Reservation),
+    /// Nothing that was loaded has probes, so the image is to be the linker's own.
+    LeaveAlone,
+}
+
+#[derive(Default)]
+struct Finished {
+    streams: Streams,
+    warnings: Vec<Warning>,
+}
+
+pub(crate) fn link(mut job: Job, linker: &dyn Linker) -> Result<Ending, Error> {
+    let invocation = &linker.parse(&mut job.arguments)?;
+    let output = &invocation.output;
+    // Where no image can be written, the linker says so best.
+    if !invocation.makes_image || output.is_dir() || !folder_of(output).is_dir() {
+        return job.unchanged(output);
+    }
+    let files = Files::default();
+    let inputs = Inputs::new(&files, invocation.cpu);
+    let mut universe = Universe::scan(invocation, &inputs)?;
+    if !universe.may_have_probes() && !invocation.has_sources {
+        return job.unchanged(output);
+    }
+    if invocation.has_input(output) {
+        return Err(Error::Unsupported(format!("{} is both an input and the output", output.display())));
+    }
+
+    job.host.check_cancelled()?;
+    let scratch = Scratch::new(output)?;
+    if invocation.has_sources && !(linker.compile(&job, &scratch, &mut universe)? && universe.may_have_probes()) {
+        return job.unchanged(output);
+    }
+    let traces = scratch.traces(linker.unnamed_lto_object());
+    let session = Session { job: &job, linker, invocation, scratch, traces, cpu: universe.cpu()? };
+    let warnings = session.run(&mut universe)?;
+    drop(session);
+    job.release(universe);
+    job.release(inputs);
+    job.release(files);
+    Ok(Ending::Linked { output: output.clone(), warnings })
 }
 
 impl Session<'_> {
     fn options(&self) -> Options {
         let mut options = self.job.link.options;
-        options.omit_dof |= self.invocation.no_dof;
+        options.omit_dof |= self.invocation.has("-no_dtrace_dof");
         options
     }
 
-    /// The user's arguments, with the image made in the scratch folder and the reservation as the last input.
-    fn words(&self, reservation: &Reservation, extra: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
-        let output = ["-o".into(), self.scratch.image().into()];
-        let reserved = (!reservation.is_empty()).then(|| self.scratch.path(reserve::FILE_NAME).into());
-        self.invocation.words.iter().cloned().chain(extra).chain(output).chain(reserved).collect()
+    fn run(&self, universe: &mut Universe) -> Result<Vec<Warning>, Error> {
+        side_files::write_reproducer(self)?;
+        let mut reservation = Reservation::estimate(self, universe)?;
+        for number in 1..=MAX_RUNS {
+            let lto = LtoObjects::prepare(self, universe)?;
+            let will_edit = !reservation.is_empty() || universe.is_sure_of_probes();
+            let run = Run { reservation, lto, will_edit, is_first: number == 1 };
+            match self.link_and_fill(universe, &run)? {
+                Next::Publish(finished) => return self.publish(finished),
+                Next::Repeat(next) => reservation = next,
+                Next::LeaveAlone => {
+                    self.job.host.repeat(|| self.job.command(self.job.own_arguments()))?;
+                    self.job.write_profile(&Streams::default())?;
+                    return Ok(Vec::new());
+                }
+            }
+            tracing::debug!("linking again");
+            if let Some(lto) = &run.lto {
+                lto.discard()?;
+            }
+        }
+        Err(Error::Mismatch(format!("{}: each run of the linker kept other probes", self.invocation.output.display())))
     }
-}
 
-pub(crate) fn link(mut job: Job, linker: &dyn Linker) -> Result<Outcome, Error> {
-    let invocation = linker.parse(&mut job.arguments)?;
-    if !invocation.makes_image {
-        return job.unchanged(&invocation.output);
+    fn link_and_fill(&self, universe: &mut Universe, run: &Run) -> Result<Next, Error> {
+        run.reservation.write(self)?;
+        let expected = universe.expected_native();
+        let pass = std::sync::OnceLock::new();
+        let forecast = self.run_linker(universe, run, || Forecast::new(&expected, &pass, self.options()))?;
+
+        let files = Files::default();
+        let bytes = if self.scratch.image().exists() { files.map(self.scratch.image())? } else { &[] };
+        if FileKind::of(bytes) != FileKind::MachO {
+            // The linker has done something else, such as print its version or write bitcode.
+            return Ok(Next::Publish(Finished::default()));
+        }
+        let image = MachO::parse(bytes).at(&self.invocation.output)?;
+        let mut warnings = Vec::new();
+        let ledger = match self.linker.account(self, universe, run, &image, &mut warnings)? {
+            Evidence::Complete(ledger) => ledger,
+            Evidence::UnexpectedInputs => return Ok(Next::Repeat(Reservation::estimate(self, universe)?)),
+        };
+        if !ledger.has_probes() && !run.will_edit {
+            self.verify(false, &mut warnings)?;
+            return Ok(Next::Publish(Finished { streams: Streams::default(), warnings }));
+        }
+        if !ledger.has_probes() && self.job.host.can_run()? {
+            return Ok(Next::LeaveAlone);
+        }
+
+        let streams = match fill::fill(self, run, &ledger, forecast, &mut warnings)? {
+            Filled::Done(streams) => streams,
+            Filled::NeedsOtherRoom(rooms) => return Ok(Next::Repeat(run.reservation.with_rooms(rooms))),
+        };
+        let described = self.verify(self.linker.signing_identifier(self, run).is_some(), &mut warnings)?;
+        let placed = if self.options().omit_dof { 0 } else { ledger.site_count() };
+        if described != placed {
+            let output = self.invocation.output.display();
+            return Err(Error::Mismatch(format!(
+                "{output}: its DOFs describe {described} sites, and {placed} are live"
+            )));
+        }
+        self.job.release(ledger);
+        self.job.release(files);
+        Ok(Next::Publish(Finished { streams, warnings }))
     }
-    let files = Files::default();
-    let mut inputs = Inputs::new(&files, invocation.cpu);
-    search::open_all(&invocation, &mut inputs)?;
-    let Some(cpu) = check_inputs(&inputs)? else { return job.unchanged(&invocation.output) };
-    if invocation.has_input(&invocation.output) {
-        return Err(Error::Unsupported(format!("{} is both an input and the output", invocation.output.display())));
+
+    /// Does `work` while the first run goes on. Later runs are rare, and get the default.
+    fn run_linker<T: Default>(&self, universe: &Universe, run: &Run, work: impl FnOnce() -> T) -> Result<T, Error> {
+        let command = || self.command(run, self.linker.arguments(self, universe, run));
+        let result = match run.is_first {
+            true => self.job.host.run_while(command(), work),
+            false => self.job.host.repeat(command).map(|()| T::default()),
+        };
+        if matches!(result, Err(Error::LinkerFailed(_))) {
+            side_files::publish(self)?;
+        }
+        result
     }
 
-    let mut runner = Runner::new(&job)?;
-    let session = Session { job: &job, scratch: Scratch::new(&invocation.output)?, invocation, cpu };
-    let mut reservation = Reservation::estimate(&inputs, cpu, session.options().omit_dof)?;
-    linker.extend(&mut reservation, &inputs, cpu);
-    reservation.write(&session)?;
-
-    let running = runner.start(&linker.command(&session, &inputs, &reservation), Messages::Shown)?;
-    inputs.index_names();
-    let expected = Expected::new(&inputs);
-    let pass = expected.as_ref().and_then(|expected| expected.pass(session.options()));
-    let forecast = expected.as_ref().zip(pass.as_ref()).and_then(|(expected, pass)| Forecast::new(expected, pass));
-    runner.wait(running)?;
-
-    let located = linker.locate(&session, &mut inputs, &reservation, &mut runner)?;
-    let mut attempt = fill::fill(&session, linker, &inputs, &located, &reservation, forecast)?;
-    if let Attempt::TooSmall(needed) = attempt {
-        tracing::debug!("the reservation is too small; linking again");
-        reservation.sections = needed;
-        reservation.write(&session)?;
-        scratch::remove(&session.scratch.path(linkers::LTO_PATH));
-        runner.repeat(&linker.command(&session, &inputs, &reservation))?;
-        let located = linker.locate(&session, &mut inputs, &reservation, &mut runner)?;
-        attempt = fill::fill(&session, linker, &inputs, &located, &reservation, None)?;
+    fn command(&self, run: &Run, arguments: Vec<OsString>) -> LinkerCommand {
+        let names_our_files = run.lto.as_ref().is_some_and(|lto| lto.is_temporary) || self.invocation.has("-t");
+        LinkerCommand { traces: names_our_files.then(|| self.traces.clone()), ..self.job.command(arguments) }
     }
-    let Attempt::Done { streams, warnings } = attempt else {
-        return Ok(Err(std::io::Error::other("two runs of the linker kept different probes")).at(&job.linker)?);
-    };
-    runner.check()?;
-    side_files::publish(&session)?;
-    job.write_profile(&streams)?;
-    session.scratch.publish(&session.invocation.output)?;
-    // Unmapping and freeing a large link takes longer than the exit that follows.
-    drop(pass);
-    std::mem::forget((expected, inputs));
-    std::mem::forget(files);
-    Ok(Outcome { remaining: None, output: session.invocation.output.clone(), warnings })
-}
 
-/// Refuses bad objects that the linker is sure to load. Returns the link's CPU if there are probes to care for.
-fn check_inputs(inputs: &Inputs) -> Result<Option<Cpu>, Error> {
-    let direct = || inputs.units.iter().filter(|unit| !unit.is_lazy());
-    direct().try_for_each(|unit| unit.probes.clone().map(drop))?;
-    let reference = direct().chain(&inputs.units).find_map(|unit| Some((unit.member.label.as_str(), unit.cpu?)));
-    let reference = inputs.cpu.map(|cpu| ("the link", cpu)).or(reference);
-    let fits = |cpu: Option<Cpu>| cpu.zip(reference).is_none_or(|(cpu, reference)| cpu.same_family(reference.1));
-    if !inputs.units.iter().any(|unit| unit.probes().any() && (!unit.is_lazy() || fits(unit.cpu))) {
-        return Ok(None);
+    /// The user's arguments and `flags`, with the image made in the scratch folder and the reservation as the last input.
+    fn arguments(&self, run: &Run, flags: Vec<OsString>) -> Vec<OsString> {
+        let mut arguments = self.invocation.words.clone();
+        arguments.extend(flags);
+        arguments.extend(["-o".into(), self.scratch.image().into()]);
+        if !run.reservation.is_empty() {
+            arguments.push(self.scratch.path(reserve::FILE_NAME).into());
+        }
+        arguments
     }
-    let Some((first, cpu)) = reference else {
-        return Err(Error::Unsupported("a link of bitcode alone needs -arch".into()));
-    };
-    match direct().find(|unit| !fits(unit.cpu)).and_then(|unit| Some((unit, unit.cpu?))) {
-        Some((unit, other)) => Err(Error::Pass(probelink::Error::MixedTargets {
-            first: first.to_owned(),
-            first_target: cpu.to_string(),
-            second: unit.member.label.clone(),
-            second_target: other.to_string(),
-        })),
-        None => Ok(Some(cpu)),
+
+    /// Reads the written image back, and returns the number of sites that it describes.
+    fn verify(&self, is_freshly_signed: bool, warnings: &mut Vec<Warning>) -> Result<usize, Error> {
+        let files = Files::default();
+        let mut options = CheckOptions::default();
+        options.allow_unused_descriptors = self.options().keep_unused_descriptors;
+        // Hashing every page again would only repeat the signer's work with the signer's code.
+        options.trust_signature = is_freshly_signed;
+        let verdict = verify::verify(files.map(self.scratch.image())?, &self.invocation.output, options, warnings)?;
+        self.job.release(files);
+        Ok(verdict.dtrace_sites)
+    }
+
+    fn publish(&self, Finished { streams, mut warnings }: Finished) -> Result<Vec<Warning>, Error> {
+        self.job.host.check_cancelled()?;
+        side_files::publish(self)?;
+        self.job.write_profile(&streams)?;
+        if self.scratch.image().exists() {
+            self.scratch.publish(&self.invocation.output)?;
+        }
+        for Warning { message, .. } in &mut warnings {
+            *message = String::from_utf8_lossy(&self.traces.remove_from(message.as_bytes())).into_owned();
+        }
+        Ok(warnings)
     }
 }

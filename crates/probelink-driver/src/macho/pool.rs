@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use probelink::comdat::SectionIndex;
-use probelink::{Address, GeneratedSection, Offset};
+use probelink::{Address, GeneratedKind, GeneratedSection, Offset};
 use probelink_formats::FormatError;
-use probelink_formats::macho::{ImageEditor, MachO, SectionUpdate};
+use probelink_formats::macho::{ImageEditor, MachO, Section, SectionUpdate};
 
 use super::reserve::Reservation;
 use crate::Error;
@@ -13,34 +13,62 @@ use crate::Error;
 /// What a reserved section that nothing needs is called. Removing its header would renumber the others.
 const UNUSED_SECTION: &str = "__probe_unused";
 
+/// Where a generated section goes.
+#[derive(Clone, Copy)]
+pub(super) struct Slot {
+    /// The header that it takes over.
+    pub section: SectionIndex,
+    pub address: Address,
+}
+
 /// The reserved sections of one kind, which lie back to back in the image.
 #[derive(Default)]
-pub(super) struct Pool {
+struct Pool {
     sections: Vec<SectionIndex>,
     start: Address,
     offset: Offset,
     size: u64,
 }
 
+/// How much of a pool is taken.
+#[derive(Default, Clone, Copy)]
+struct Taken {
+    sections: usize,
+    bytes: u64,
+}
+
+impl Taken {
+    fn add(&mut self, section: &GeneratedSection) {
+        self.sections += 1;
+        self.bytes += section.size;
+    }
+}
+
+/// The pool for thunks, and that for DOFs.
+pub(super) struct Pools([Pool; 2]);
+
+fn pool_of(section: &GeneratedSection) -> usize {
+    usize::from(section.kind != GeneratedKind::Thunks)
+}
+
 impl Pool {
-    pub fn find(image: &MachO, reservation: &Reservation, thunks: bool) -> Result<Self, Error> {
-        let mut found = Vec::new();
-        for room in reservation.sections.iter().filter(|room| room.holds_thunks == thunks) {
+    fn find(image: &MachO, reservation: &Reservation, of_thunks: bool) -> Result<Self, Error> {
+        let mut found: Vec<(SectionIndex, &Section)> = Vec::new();
+        for room in reservation.rooms.iter().filter(|room| room.holds_thunks == of_thunks) {
             let mut sections = (0..).map(SectionIndex).zip(image.sections());
             let section =
                 sections.find(|(_, section)| section.name == room.name.as_bytes() && section.size == room.size);
-            found.push(section.ok_or_else(|| {
-                Error::Mismatch(format!("the linker dropped, renamed or resized section {}", room.name))
-            })?);
+            let lost = || Error::Mismatch(format!("the linker dropped, renamed or resized section {}", room.name));
+            found.push(section.ok_or_else(lost)?);
         }
         found.sort_by_key(|(_, section)| section.address);
-        let (start, offset) = found.first().map(|(_, first)| (first.address, first.offset)).unwrap_or_default();
-        let mut pool = Self { start, offset, ..Self::default() };
+        let Some((_, first)) = found.first() else { return Ok(Self::default()) };
+        let mut pool = Self { start: first.address, offset: first.offset, ..Self::default() };
         let first_segment = image.segments().iter().find(|segment| segment.offset.0 == 0 && segment.file_size > 0);
         for (index, section) in found {
             // dyld finds a DOF relative to the header.
-            let near_header = thunks || first_segment.is_some_and(|segment| segment.name == section.segment);
-            if section.address != pool.start + Offset(pool.size) || !near_header {
+            let is_near_header = of_thunks || first_segment.is_some_and(|segment| segment.name == section.segment);
+            if section.address != pool.start + Offset(pool.size) || !is_near_header {
                 return Err(Error::Mismatch(format!(
                     "the linker moved section {} away from its place",
                     section.full_name()
@@ -51,24 +79,51 @@ impl Pool {
         }
         Ok(pool)
     }
+}
 
-    pub fn file_range(&self) -> Range<usize> {
-        self.offset.0 as usize..(self.offset.0 + self.size) as usize
+impl Pools {
+    pub fn find(image: &MachO, reservation: &Reservation) -> Result<Self, Error> {
+        Ok(Self([Pool::find(image, reservation, true)?, Pool::find(image, reservation, false)?]))
     }
 
-    /// The header and address of each of `needed`, if they all fit.
-    pub fn allot(&self, needed: &[GeneratedSection]) -> Option<Vec<(SectionIndex, Address)>> {
-        let fits =
-            needed.len() <= self.sections.len() && needed.iter().map(|section| section.size).sum::<u64>() <= self.size;
-        let starts =
-            needed.iter().scan(self.start, |next, section| Some(std::mem::replace(next, *next + Offset(section.size))));
-        fits.then(|| self.sections.iter().copied().zip(starts).collect())
+    pub fn file_ranges(&self) -> impl Iterator<Item = Range<usize>> {
+        self.0.iter().map(|pool| pool.offset.0 as usize..(pool.offset.0 + pool.size) as usize)
+    }
+
+    /// A slot for each of `needed`, if they all fit.
+    pub fn allot(&self, needed: &[GeneratedSection]) -> Option<Vec<Slot>> {
+        let mut taken = [Taken::default(); 2];
+        let mut slots = Vec::new();
+        for section in needed {
+            let pool = &self.0[pool_of(section)];
+            let taken = &mut taken[pool_of(section)];
+            slots
+                .push(Slot { section: *pool.sections.get(taken.sections)?, address: pool.start + Offset(taken.bytes) });
+            taken.add(section);
+            if taken.bytes > pool.size {
+                return None;
+            }
+        }
+        Some(slots)
     }
 
     /// Empties the sections that `needed` leaves over.
-    pub fn retire_rest(&self, needed: &[GeneratedSection], editor: &mut ImageEditor) -> Result<(), FormatError> {
-        let address = self.start + Offset(needed.iter().map(|section| section.size).sum());
-        let unused = SectionUpdate { name: UNUSED_SECTION, flags: 0, address, contents: &[] };
-        self.sections.iter().skip(needed.len()).try_for_each(|&index| editor.update_section(index, unused))
+    pub fn retire_rest<'n>(
+        &self,
+        needed: impl Iterator<Item = &'n GeneratedSection>,
+        editor: &mut ImageEditor,
+    ) -> Result<(), FormatError> {
+        let mut taken = [Taken::default(); 2];
+        for section in needed {
+            taken[pool_of(section)].add(section);
+        }
+        for (pool, taken) in self.0.iter().zip(taken) {
+            let address = pool.start + Offset(taken.bytes);
+            for &index in &pool.sections[taken.sections..] {
+                editor
+                    .update_section(index, SectionUpdate { name: UNUSED_SECTION, flags: 0, address, contents: &[] })?;
+            }
+        }
+        Ok(())
     }
 }

@@ -6,10 +6,14 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 use probelink_files::path_of;
+use probelink_formats::FormatError;
+use probelink_formats::bitcode::{self, Module, Spelling};
+use rayon::prelude::*;
 
 use super::invocation::{Invocation, Request};
+use super::universe::Universe;
 use crate::Error;
-use crate::inputs::Inputs;
+use crate::inputs::Unit;
 
 const DYNAMIC: [&str; 3] = [".tbd", ".dylib", ".so"];
 
@@ -42,9 +46,10 @@ impl<'i> Search<'i> {
         let folders = |given: &[PathBuf], standard: [&str; 2]| {
             let mut all = Vec::new();
             for folder in given {
-                all.extend(
-                    Some(rooted(folder)).filter(|found| !found.is_empty()).unwrap_or_else(|| vec![folder.clone()]),
-                );
+                match rooted(folder) {
+                    found if found.is_empty() => all.push(folder.clone()),
+                    found => all.extend(found),
+                }
             }
             for folder in standard.map(Path::new).into_iter().filter(|_| !invocation.has("-Z")) {
                 all.extend(if roots.is_empty() { vec![folder.to_owned()] } else { rooted(folder) });
@@ -90,6 +95,7 @@ impl<'i> Search<'i> {
 
     fn resolve(&self, request: &Request) -> Option<PathBuf> {
         match request {
+            Request::LazyFile(path) => Some(path.clone()),
             Request::File(path) if path.extension().is_some_and(|ending| ending == "o") => Some(path.clone()),
             Request::File(path) => {
                 self.roots.iter().filter_map(|root| under(root, path)).find(|path| path.exists()).or(Some(path.clone()))
@@ -100,17 +106,61 @@ impl<'i> Search<'i> {
     }
 }
 
+/// The flags that bitcode has for the linker, from `#pragma comment` or modules.
+fn linker_options_of_bitcode(bytes: &[u8]) -> Result<Vec<OsString>, FormatError> {
+    const LIST: &str = "llvm.linker.options";
+    let mut words = Vec::new();
+    if !bitcode::mentions(bytes, LIST, Spelling::Packed) {
+        return Ok(words);
+    }
+    for module in Module::read_all(bytes)? {
+        for &option in module.named(LIST) {
+            for &word in module.list(Some(option))? {
+                words.push(path_of(module.text(word)?).into());
+            }
+        }
+    }
+    Ok(words)
+}
+
+/// The libraries that a unit asks for, or `None` if only the linker can tell.
+fn requests_of(unit: &Unit) -> Option<Vec<Request>> {
+    let words = match unit.is_bitcode() {
+        true if bitcode::mentions(unit.member.bytes, ".linker_option", Spelling::Assembly) => return None,
+        true => linker_options_of_bitcode(unit.member.bytes).ok()?,
+        false => unit.linker_options.iter().map(|word| path_of(word).into()).collect(),
+    };
+    Some(Invocation::requests_in(&words))
+}
+
 /// Opens every input that the link may load, with the libraries that objects ask for, and theirs in turn.
-pub(super) fn open_all(invocation: &Invocation, inputs: &mut Inputs) -> Result<(), Error> {
-    let (search, mut seen, mut requests) = (Search::new(invocation), HashSet::default(), invocation.requests.clone());
+///
+/// What is not found is left for the linker to report.
+pub(super) fn open_all(invocation: &Invocation, universe: &mut Universe) -> Result<(), Error> {
+    let search = Search::new(invocation);
+    let mut seen = HashSet::default();
+    let follows_objects = !invocation.has("-ignore_auto_link");
+    let mut requests = invocation.requests.clone();
     while !requests.is_empty() {
         let new = requests.drain(..).filter(|request| seen.insert(request.clone()));
-        let paths: Vec<PathBuf> = new.filter_map(|request| search.resolve(&request)).collect();
-        let known = inputs.units.len();
-        inputs.open(&paths)?;
-        for unit in inputs.units[known..].iter().filter(|_| !invocation.has("-ignore_auto_link")) {
-            let words: Vec<OsString> = unit.linker_options.iter().map(|word| path_of(word).into()).collect();
-            requests.extend(Invocation::requests_in(&words));
+        let (found, paths): (Vec<Request>, Vec<PathBuf>) =
+            new.filter_map(|own| search.resolve(&own).map(|path| (own, path))).unzip();
+        let mut askers = Vec::new();
+        for ((request, path), units) in found.iter().zip(&paths).zip(universe.inputs.open(&paths)?) {
+            // A pipe can be read only once.
+            universe.has_blind_spot |= units.is_none() && path.exists() && !path.is_dir();
+            for unit in units.into_iter().flatten() {
+                let is_new = universe.add(unit, unit.is_lazy || matches!(request, Request::LazyFile(_)))?;
+                if is_new && (unit.is_bitcode() || !unit.linker_options.is_empty()) && follows_objects {
+                    askers.push(unit);
+                }
+            }
+        }
+        for asked in askers.into_par_iter().map(requests_of).collect::<Vec<_>>() {
+            match asked {
+                Some(asked) => requests.extend(asked),
+                None => universe.has_blind_spot = true,
+            }
         }
     }
     Ok(())

@@ -1,56 +1,95 @@
-//! The map and the dependency file that the user asked for, with no trace of the scratch folder.
+//! The files that a link makes beside its image, with no trace of the scratch folder.
 
+use std::ffi::OsString;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
-use probelink_files::{At, path_of, write_whole};
+use probelink_files::{At, folder_of, path_of, put_in_place, write_whole};
 
 use super::Session;
-use crate::Error;
-use crate::scratch::remove;
+use crate::scratch::{Traces, remove};
+use crate::{Error, LinkerCommand};
 
 pub(super) const MAP: &str = "map";
 pub(super) const DEPENDENCY_INFO: &str = "dependency_info";
 const OUTPUT_RECORD: u8 = 0x40;
 
-/// Freeing a large file takes time, which is best not left for the end.
-pub(super) fn discard_own_map(session: &Session) {
-    if session.invocation.map.is_none() {
-        remove(&session.scratch.path(MAP));
-    }
+/// The map, if the user has not asked for one too.
+pub(super) fn own_map(session: &Session) -> Option<PathBuf> {
+    session.invocation.map.is_none().then(|| session.scratch.path(MAP))
 }
 
-pub(super) fn publish(session: &Session) -> Result<(), Error> {
-    let (invocation, scratch) = (&session.invocation, &session.scratch);
-    let output = invocation.output.as_os_str().as_bytes();
-    if let Some(path) = &invocation.map {
-        let map = fs::read(scratch.path(MAP)).at(path)?;
-        let first_line = [b"# Path: ", scratch.image().as_os_str().as_bytes()].concat();
-        write_whole(
-            path,
-            &map.strip_prefix(&first_line[..]).map_or(map.clone(), |rest| [b"# Path: ", output, rest].concat()),
-        )?;
+/// lld's `--reproduce` must pack the user's link and not ours, so it gets a run of its own.
+pub(super) fn write_reproducer(session: &Session) -> Result<(), Error> {
+    if session.invocation.reproducer.is_empty() {
+        return Ok(());
     }
-    if let Some(path) = &invocation.dependency_info {
-        // Each record is a byte for its kind, and a path that ends in NUL. The first, of kind 0, is a version.
-        let (records, mut kept) = (fs::read(scratch.path(DEPENDENCY_INFO)).at(path)?, Vec::new());
-        let (folder, mut rest) = (scratch.path(""), &records[..]);
-        while let [kind, tail @ ..] = rest
-            && let Some(end) = memchr::memchr(0, tail)
-        {
-            let file = path_of(&tail[..end]);
-            match file.components().any(|part| Some(part.as_os_str()) == folder.file_name()) {
-                false => kept.extend_from_slice(&rest[..end + 2]),
-                true if *kind == OUTPUT_RECORD
-                    && file.ends_with(scratch.image().strip_prefix(&folder).unwrap_or(&folder)) =>
-                {
-                    kept.extend([&[OUTPUT_RECORD], output, &[0]].concat());
-                }
-                true => {}
-            }
-            rest = &tail[end + 1..];
-        }
-        write_whole(path, &kept)?;
+    let output: [OsString; 2] = ["-o".into(), session.scratch.image().into()];
+    let arguments = [&session.job.arguments.words[..], &output].concat();
+    match session.job.host.run(LinkerCommand { is_quiet: true, ..session.job.command(arguments) }) {
+        // The real link will say why.
+        Ok(()) | Err(Error::LinkerFailed(_)) => remove(session.scratch.image()),
+        Err(error) => return Err(error),
     }
     Ok(())
+}
+
+/// Moves them to where the linker would have put them. A link that failed may lack any.
+pub(super) fn publish(session: &Session) -> Result<(), Error> {
+    let Session { invocation, scratch, traces, .. } = session;
+    if let Some(path) = invocation.map.as_ref().filter(|_| scratch.path(MAP).exists()) {
+        write_whole(path, &traces.remove_from(&fs::read(scratch.path(MAP)).at(path)?))?;
+    }
+    if let Some(path) = invocation.dependency_info.as_ref().filter(|_| scratch.path(DEPENDENCY_INFO).exists()) {
+        let records = fs::read(scratch.path(DEPENDENCY_INFO)).at(path)?;
+        write_whole(path, &dependency_records(&records, session))?;
+    }
+    let folder = folder_of(scratch.image());
+    for entry in folder.read_dir().at(folder)? {
+        let entry = entry.at(folder)?;
+        if entry.path() != scratch.image() {
+            move_out(&entry.path(), &invocation.output.with_file_name(entry.file_name()), traces)?;
+        }
+    }
+    Ok(())
+}
+
+fn move_out(from: &Path, to: &Path, traces: &Traces) -> Result<(), Error> {
+    if from.is_dir() {
+        fs::create_dir_all(to).at(to)?;
+        for entry in from.read_dir().at(from)? {
+            let entry = entry.at(from)?;
+            move_out(&entry.path(), &to.join(entry.file_name()), traces)?;
+        }
+        return Ok(());
+    }
+    let bytes = fs::read(from).at(from)?;
+    let is_text = !bytes.contains(&0);
+    if is_text && traces.are_in(&bytes) {
+        return Ok(write_whole(to, &traces.remove_from(&bytes))?);
+    }
+    Ok(put_in_place(from, to).at(to)?)
+}
+
+/// Each record is a byte for its kind, and a path that ends in NUL. The first, of kind 0, is a version.
+fn dependency_records(mut records: &[u8], session: &Session) -> Vec<u8> {
+    let mut kept = Vec::new();
+    while let [kind, rest @ ..] = records
+        && let Some(end) = memchr::memchr(0, rest)
+    {
+        let path = &rest[..end];
+        records = &rest[end + 1..];
+        let is_output = *kind == OUTPUT_RECORD;
+        let path = match &session.invocation.map {
+            _ if !session.traces.are_in(path) => path.to_vec(),
+            _ if is_output && path_of(path).parent().is_some_and(|parent| parent.ends_with("image")) => {
+                session.traces.remove_from(path)
+            }
+            Some(map) if is_output && path_of(path).ends_with(MAP) => map.as_os_str().as_bytes().to_vec(),
+            _ => continue,
+        };
+        kept.extend([&[*kind], &path[..], &[0]].concat());
+    }
+    kept
 }

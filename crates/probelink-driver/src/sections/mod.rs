@@ -1,119 +1,131 @@
-//! ELF and PE links, whose linkers already drop the records of dead code and only get descriptors wrong.
+//! ELF and PE links: link, trace, judge, rewrite, verify.
 //!
-//! Records have no relocations, so those in the image are byte for byte those of some input. That tells, without a
-//! map, which objects' descriptors are needed. The descriptor section is then written again.
+//! Probes live in sections that are not loaded, so the linker runs on the user's own arguments, and its image is
+//! repaired afterwards. Records have no relocations, so those in the image are byte for byte those of some input. That
+//! [traces](trace) them to their objects without a map, and the image's symbols and code [judge](winners) which of them
+//! describe a function that is there.
 
 pub(crate) mod coff;
-pub(crate) mod elf;
+mod compiled;
+pub(crate) mod gnu;
+mod image;
+mod lto;
+mod pseudo;
+pub(crate) mod script;
+mod search;
+mod trace;
+mod winners;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use foldhash::HashMap;
-use probelink::comdat::pseudo::{self, ByteOrder};
-use probelink::comdat::{Piece, Section};
-use probelink::section_names::{DESCRIPTORS, RECORDS};
-use probelink::{Liveness, Object, Pass};
-use probelink_files::write_whole;
+use compiled::Compiled;
+use image::Image;
+use probelink::Streams;
+use probelink_files::{Files, write_whole};
+use probelink_query::CheckOptions;
+use search::{Request, Search};
 
 use crate::inputs::Inputs;
-use crate::{Error, Job, Outcome};
+use crate::job::{Ending, Job};
+use crate::stamp::Stamp;
+use crate::{Dialect, Error, Warning, verify, zig};
 
-fn split<'a>(name: &str, stream: &'a [u8], order: ByteOrder) -> Result<Vec<&'a [u8]>, Error> {
-    let mut reader = pseudo::Reader::new(stream, order);
-    let records =
-        std::iter::from_fn(|| reader.record(drop).transpose()).map(|record| record.map(|record| record.bytes));
-    let damaged = |cause| probelink::Error::Stream { object: name.to_owned(), section: RECORDS.to_owned(), cause };
-    Ok(records.collect::<Result<_, _>>().map_err(damaged)?)
+/// What a linker's arguments say, whatever its dialect.
+#[derive(Default)]
+pub(crate) struct Invocation {
+    /// Where the image may appear. There are several if the default name depends on the format or on the inputs.
+    outputs: Vec<PathBuf>,
+    requests: Vec<Request>,
+    folders: Vec<PathBuf>,
+    sysroot: Option<PathBuf>,
+    /// False for the modes that write no image.
+    makes_image: bool,
+    /// Whether the symbol table may lack functions that are in the image.
+    hides_symbols: bool,
+    /// Whether a strong definition can lose to another.
+    allows_duplicates: bool,
+    /// Whether the linker may be GNU ld, which for PE drops records whose functions it keeps.
+    may_be_gnu_ld: bool,
 }
 
-/// An object of only these records and descriptor streams.
-fn reduced<'a>(
-    name: &str,
-    records: &[&'a [u8]],
-    descriptors: impl IntoIterator<Item = &'a [u8]>,
-    order: ByteOrder,
-) -> Result<Object<'a>, Error> {
-    let mut object = Object::new(name, None);
-    let [record_section, descriptor_section] =
-        [RECORDS, DESCRIPTORS].map(|name| object.add_section(Section::new(name.as_bytes())));
-    for record in records {
-        let piece = object.add_piece(Piece::new(record_section, record));
-        object.mark_records(piece, order)?;
+impl Invocation {
+    fn read(job: &Job, dialect: Dialect) -> Result<Self, Error> {
+        let words = &job.arguments.words;
+        Ok(match dialect {
+            Dialect::LldLink => {
+                // lld-link takes more arguments from the environment, before and after the others.
+                let [before, after] = [job.host.variable("LINK")?, job.host.variable("_LINK_")?]
+                    .map(|text| text.map_or(Vec::new(), |text| job.arguments.quoting.split(text.as_encoded_bytes())));
+                coff::Options::parse(&[&before[..], words, &after].concat()).into_invocation(job.host.variable("LIB")?)
+            }
+            Dialect::Zig => {
+                let command = zig::Command::parse(words);
+                let invocation = gnu::Options::parse(&command.linker_words, false).into_invocation();
+                Self { makes_image: command.links, ..invocation }
+            }
+            _ => gnu::Options::parse(words, dialect == Dialect::Gnu).into_invocation(),
+        })
     }
-    descriptors.into_iter().try_for_each(|stream| object.add_descriptors(descriptor_section, stream, order))?;
-    Ok(object)
 }
 
-/// The records of an image, traced back to their objects.
-struct Traced<'a> {
-    records: &'a [u8],
-    order: ByteOrder,
-    objects: Vec<Object<'a>>,
-    /// Records from LTO, or from a library that the search did not find.
-    unknown: Vec<&'a [u8]>,
-}
+pub(crate) fn link(job: &Job, dialect: Dialect) -> Result<Ending, Error> {
+    let invocation = &Invocation::read(job, dialect)?;
+    let usual_output = invocation.outputs.first().map_or(Path::new("a.out"), PathBuf::as_path);
+    if !invocation.makes_image {
+        return job.unchanged(usual_output);
+    }
+    let stamps: Vec<_> = invocation.outputs.iter().map(|path| (path, Stamp::of(path))).collect();
+    let written = || stamps.iter().find(|(path, before)| Stamp::is_new(path, *before)).map(|(path, _)| path.as_path());
 
-impl<'a> Traced<'a> {
-    fn new(output: &Path, records: &'a [u8], order: ByteOrder, inputs: &Inputs<'a>) -> Result<Self, Error> {
-        let _span = tracing::debug_span!("trace").entered();
-        let mut unknown = split(&output.to_string_lossy(), records, order)?;
-        let mut unclaimed: HashMap<&[u8], usize> = HashMap::default();
-        unknown.iter().for_each(|record| *unclaimed.entry(record).or_default() += 1);
-        let mut claim = |record: &&'a [u8]| {
-            unclaimed.get_mut(record).filter(|count| **count > 0).map(|count| *count -= 1).is_some()
-        };
-
-        let mut objects = Vec::new();
-        let (direct, lazy): (Vec<_>, Vec<_>) =
-            inputs.units.iter().filter(|unit| unit.has_native_probes()).partition(|unit| !unit.is_lazy());
-        for unit in direct.into_iter().chain(lazy) {
-            // Had the linker loaded a damaged member, the image's streams would be damaged too.
-            let object = match unit.object() {
-                Err(_) if unit.is_lazy() => continue,
-                read => read?,
-            };
-            let mut live = Vec::new();
-            for piece in object.record_pieces() {
-                live.extend(split(object.name(), object[piece].contents, order)?.into_iter().filter(&mut claim));
-            }
-            if !live.is_empty() || !unit.is_lazy() {
-                objects.push(reduced(
-                    object.name(),
-                    &live,
-                    object.descriptors().iter().map(|entry| entry.1.bytes),
-                    order,
-                )?);
-            }
+    let files = Files::default();
+    let inputs = Inputs::new(&files, None);
+    let mut search = Search::new(invocation, &inputs);
+    let result = job.host.run_while(job.command(job.own_arguments()), || search.prepare()).and_then(|compiled| {
+        match written() {
+            Some(output) => repair(job, output, &mut search, compiled),
+            None => job.write_profile(&Streams::default()).map(|()| Vec::new()),
         }
-        unknown.retain(claim);
-        Ok(Self { records, order, objects, unknown })
-    }
-
-    /// Replaces the image by what `rewrite` makes of it and the exact descriptors. `spare` is a stream that has the
-    /// descriptors of the unknown records.
-    fn finish(
-        mut self,
-        job: &Job,
-        output: &Path,
-        spare: &'a [u8],
-        rewrite: impl FnOnce(&[u8]) -> Result<Vec<u8>, Error>,
-    ) -> Result<Vec<String>, Error> {
-        self.objects.push(reduced(&output.to_string_lossy(), &self.unknown, [spare], self.order)?);
-        let pass = Pass::new(&self.objects, job.link.options)?;
-        let plan = pass.plan(&Liveness::all(&pass))?;
-        let mut streams = plan.streams();
-        streams.records = self.records.to_vec();
-        write_whole(output, &rewrite(&streams.descriptors)?)?;
-        job.write_profile(&streams)?;
-        Ok(job.warnings(&plan))
-    }
-}
-
-/// The linker writes the output itself, since its other files take their names from it. If the pass then fails, the
-/// image must not stay.
-fn conclude(output: &Path, warnings: Result<Vec<String>, Error>) -> Result<Outcome, Error> {
-    if warnings.is_err() && output.is_file() {
+    });
+    // A linker that fails by itself decides what it leaves.
+    if let (Err(error), Some(output)) = (&result, written())
+        && !matches!(error, Error::LinkerFailed(status) if status.code().is_some())
+    {
         _ = std::fs::remove_file(output);
     }
-    Ok(Outcome { remaining: None, output: output.to_owned(), warnings: warnings? })
+    let output = written().unwrap_or(usual_output).to_owned();
+    job.release(search);
+    job.release(inputs);
+    job.release(files);
+    Ok(Ending::Linked { output, warnings: result? })
+}
+
+/// `compiled` are the objects with probes, if they were read while the linker ran.
+fn repair<'i, 'a>(
+    job: &Job,
+    output: &Path,
+    search: &mut Search<'_, 'i, 'a>,
+    compiled: Option<Vec<Compiled<'i, 'a>>>,
+) -> Result<Vec<Warning>, Error> {
+    let files = Files::default();
+    let mut warnings = Vec::new();
+    let mut streams = Streams::default();
+    if let Some(mut image) = Image::parse(output, files.map(output)?)? {
+        if let Some(exact) = pseudo::exact_streams(job, &image, search, compiled, &mut warnings)? {
+            image.set_streams(&exact)?;
+            streams = exact;
+        }
+        if image.has_probes() {
+            let bytes = image.finish()?;
+            let mut options = CheckOptions::default();
+            options.allow_unused_descriptors = job.link.options.keep_unused_descriptors;
+            verify::verify(&bytes, output, options, &mut warnings)?;
+            job.host.check_cancelled()?;
+            if image.is_changed() {
+                write_whole(output, &bytes)?;
+            }
+        }
+    }
+    job.write_profile(&streams)?;
+    job.host.check_cancelled()?;
+    Ok(warnings)
 }

@@ -1,11 +1,10 @@
 //! The bytes of a DOF, and the split of a provider that is too large for one.
 
 use super::instances::{self, Chain, Site};
-use super::{Distance, DofOffset, SiteIndex, kind};
+use super::{Distance, DofOffset, RELOCATION_HEADER_SIZE, RELOCATION_SIZE, SiteIndex, kind};
 use super::{HEADER_SIZE, LOADABLE, MAGIC, RECORD_SIZE, SECTION_HEADER_SIZE, SIZE_LIMIT, SLOT_SIZE, VERSIONS};
 use crate::{Attributes, DataModel};
 
-const RELOCATION_SIZE: usize = 24;
 /// A record counts each kind of site in 16 bits.
 const MAX_SITES_OF_A_KIND: usize = u16::MAX as usize;
 /// With more, one record and the longest signature would not fit a DOF.
@@ -142,7 +141,7 @@ impl Sections {
         let front = HEADER_SIZE + SECTION_HEADER_SIZE * section_count + self.records.len() + RECORD_SIZE;
         (front + argument_map + slots + super::PROVIDER_SIZE).next_multiple_of(8)
             + (self.relocations.len() + RELOCATION_SIZE)
-            + 12
+            + RELOCATION_HEADER_SIZE
             + strings
     }
 }

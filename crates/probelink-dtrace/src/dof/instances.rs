@@ -60,15 +60,19 @@ pub(super) fn group<'a>(sites: &[Site<'a>]) -> (Vec<Instance<'a>>, Vec<u32>) {
     // A table of indexes alone stays in the processor's cache.
     let (mut by_name, hasher) = (HashTable::with_capacity(sites.len()), foldhash::fast::RandomState::default());
     for site in sites {
-        let (name, mut index) = (site.function.strip_prefix(b"_").unwrap_or(site.function), instances.len());
-        // Apple compares whole names with stored ones, so a name that was cut never finds its instance again.
-        if name.len() <= MAX_STRING {
-            let stored = |&index: &u32| instances[index as usize].function;
-            let entry = by_name.entry(hasher.hash_one(name), |i| stored(i) == name, |i| hasher.hash_one(stored(i)));
-            index = *entry.or_insert(index as u32).get() as usize;
+        let name = site.function.strip_prefix(b"_").unwrap_or(site.function);
+        let cut_name = &name[..name.len().min(MAX_STRING)];
+        let stored = |&index: &u32| instances[index as usize].function;
+        let entry = by_name.entry(hasher.hash_one(cut_name), |i| stored(i) == cut_name, |i| hasher.hash_one(stored(i)));
+        let newest = entry.or_insert(instances.len() as u32).into_mut();
+        // Apple compares whole names with stored ones, newest first. So a name that was cut never finds an instance,
+        // and a name that equals what is left of it finds the last that it made.
+        if name.len() > MAX_STRING {
+            *newest = instances.len() as u32;
         }
+        let index = *newest as usize;
         if index == instances.len() {
-            instances.push(Instance { function: &name[..name.len().min(MAX_STRING)], chains: Default::default() });
+            instances.push(Instance { function: cut_name, chains: Default::default() });
         }
         instances[index].chains[site.kind as usize].push(&mut next);
     }

@@ -18,6 +18,7 @@ mod check;
 mod encode;
 mod instances;
 mod read;
+pub mod sizes;
 
 use std::fmt;
 
@@ -49,6 +50,8 @@ const HEADER_SIZE: usize = 64;
 const SECTION_HEADER_SIZE: usize = 32;
 const RECORD_SIZE: usize = 48;
 const PROVIDER_SIZE: usize = 44;
+const RELOCATION_SIZE: usize = 24;
+const RELOCATION_HEADER_SIZE: usize = 12;
 const SLOT_SIZE: usize = 4;
 const LOADABLE: u32 = 1;
 

@@ -7,22 +7,13 @@ use goblin::mach::load_command as lc;
 use probelink_comdat::{Address, Offset, SectionIndex};
 
 use super::fields::{self, Field, Renumbering, SectionFields, SegmentFields};
-use super::{MachO, Symbol, signature};
+use super::{Edits, MachO, Symbol, signature};
 use crate::{Result, fail};
 
 /// The unit in which changes are tracked.
 const BLOCK: usize = 4096;
 /// Segments start at multiples of the largest page size.
 pub(super) const PAGE: u64 = 0x4000;
-
-/// What turns a file into its edited form.
-#[derive(Debug)]
-pub struct Edits<'a> {
-    /// The new size.
-    pub size: u64,
-    /// The bytes to write.
-    pub writes: Vec<(Offset, Cow<'a, [u8]>)>,
-}
 
 /// A new header and contents for a section, within the room that the caller knows to be its own.
 #[derive(Debug, Clone, Copy)]
@@ -127,7 +118,7 @@ impl<'a> ImageEditor<'a> {
     }
 
     /// Takes bytes out of a segment, and moves the rest of the file down.
-    fn cut(&mut self, start: u64, size: u64, segment: &SegmentFields) -> Result<()> {
+    pub(super) fn cut(&mut self, start: u64, size: u64, segment: &SegmentFields) -> Result<()> {
         let Some(end) = start.checked_add(size).filter(|&end| end <= self.size as u64) else {
             return fail("cut or damaged file: a segment ends past the end of the file");
         };

@@ -36,6 +36,7 @@ impl Field {
     }
 }
 
+#[cfg(feature = "images")]
 pub(super) const COMMAND_COUNT: Field = Field { at: 16, wide: false };
 pub(super) const COMMANDS_SIZE: Field = Field { at: 20, wide: false };
 

@@ -1,5 +1,7 @@
 //! Small objects made from nothing.
 
+use std::borrow::Cow;
+
 use goblin::mach::header::{MH_MAGIC, MH_MAGIC_64, MH_OBJECT};
 use goblin::mach::load_command as lc;
 use goblin::mach::symbols::{N_EXT, N_PEXT, N_SECT};
@@ -10,6 +12,15 @@ use super::fields::{SectionFields, SegmentFields};
 use crate::{Result, fail};
 
 const N_ARM_THUMB_DEF: u16 = 8;
+
+/// What turns a file into its edited form.
+#[derive(Debug)]
+pub struct Edits<'a> {
+    /// The new size.
+    pub size: u64,
+    /// The bytes to write.
+    pub writes: Vec<(Offset, Cow<'a, [u8]>)>,
+}
 
 /// A symbol in a [`NewSection`].
 #[derive(Debug, Clone)]
@@ -96,7 +107,17 @@ impl SymbolWriter {
 ///
 /// The result is the file's size and the runs of bytes in it that are not zero, so that a large reservation can be
 /// written as a hole.
-pub fn generate_object(cpu: Cpu, platform: &[u8], sections: &[NewSection]) -> Result<super::Edits<'static>> {
+pub fn generate_object(cpu: Cpu, platform: &[u8], sections: &[NewSection]) -> Result<Edits<'static>> {
+    generate_object_in(cpu, platform, sections, |_| "__TEXT")
+}
+
+/// Like [`generate_object`], with each section in the segment that `segment_of` names.
+pub fn generate_object_in(
+    cpu: Cpu,
+    platform: &[u8],
+    sections: &[NewSection],
+    segment_of: impl Fn(&NewSection) -> &'static str,
+) -> Result<Edits<'static>> {
     let wide = cpu.is_wide();
     let (header_size, segment_size, section_size) = match wide {
         true => (32, lc::SIZEOF_SEGMENT_COMMAND_64, lc::SIZEOF_SECTION_64),
@@ -127,6 +148,7 @@ pub fn generate_object(cpu: Cpu, platform: &[u8], sections: &[NewSection]) -> Re
             writes.push((Offset(offset), section.contents.clone().into()));
         }
         section.write_header(&mut front, &fields, address, offset)?;
+        fields.set_names(&mut front, segment_of(section).as_bytes(), section.name.as_bytes());
         symbols.define(section, index + 1, address, true)?;
         address += section.size;
     }
@@ -157,5 +179,5 @@ pub fn generate_object(cpu: Cpu, platform: &[u8], sections: &[NewSection]) -> Re
     front.extend(words(&[lc::LC_DYSYMTAB, lc::SIZEOF_DYSYMTAB_COMMAND as u32, 0, 0, 0, defined, defined]));
     front.resize(commands_end, 0);
     writes.extend([(Offset(0), front.into()), (Offset(table), [entries, strings].concat().into())]);
-    Ok(super::Edits { size, writes })
+    Ok(Edits { size, writes })
 }

@@ -4,18 +4,24 @@
 //! relocations, symbols, strings, dyld's data and last the code signature.
 
 mod cpu;
+#[cfg(feature = "images")]
+mod debug_map;
+#[cfg(feature = "images")]
 mod edit;
 mod fields;
 mod generate;
 mod rewrite;
+#[cfg(feature = "images")]
 mod signature;
 mod view;
 
 pub use cpu::Cpu;
-pub use edit::{Edits, ImageEditor, SectionUpdate};
-pub use generate::{NewSection, NewSymbol, generate_object};
+#[cfg(feature = "images")]
+pub use edit::{ImageEditor, SectionUpdate};
+pub use generate::{Edits, NewSection, NewSymbol, generate_object, generate_object_in};
 pub use goblin::mach::constants::{S_ATTR_DEBUG, S_ATTR_NO_DEAD_STRIP, S_DTRACE_DOF};
 pub use rewrite::{ObjectRewrite, RelocationChange};
+#[cfg(feature = "images")]
 pub use signature::signature_problem;
 pub use view::{MachO, Relocation, Section, Segment, Symbol, SymbolIndex};
 

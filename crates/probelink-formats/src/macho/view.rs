@@ -74,6 +74,18 @@ impl Section<'_> {
         self.flags & CODE_FLAGS != 0
     }
 
+    /// Whether it holds instructions, or could. ld64 gives a section with a name of the user's no mark of code.
+    pub fn may_hold_code(&self) -> bool {
+        self.is_code() || self.segment == b"__TEXT" && self.kind() == 0
+    }
+
+    /// Whether it holds stubs or pointers that lead to symbols defined elsewhere.
+    pub fn is_indirect(&self) -> bool {
+        /// Non-lazy and lazy pointers, stubs, and the pointers to lazy libraries and to thread-local variables.
+        const KINDS: [u32; 5] = [6, 7, 8, 0x10, 0x14];
+        KINDS.contains(&self.kind()) || self.name == b"__stub_helper"
+    }
+
     /// Whether only tools read it, so that a reference from it is no use of a symbol.
     pub fn is_metadata(&self) -> bool {
         self.flags & S_ATTR_DEBUG != 0 || self.segment == b"__LLVM" || self.name == b"__llvm_addrsig"
@@ -109,6 +121,20 @@ pub struct Symbol<'a> {
 }
 
 impl<'a> Symbol<'a> {
+    #[inline]
+    fn decode(index: SymbolIndex, entry: &[u8], strings: &'a [u8]) -> Self {
+        let word = |at: usize| u32::from_le_bytes([entry[at], entry[at + 1], entry[at + 2], entry[at + 3]]);
+        let high = if entry.len() > 12 { word(12) } else { 0 };
+        Self {
+            index,
+            address: Address(u64::from(high) << 32 | u64::from(word(8))),
+            strings: strings.get(word(0) as usize..).filter(|_| word(0) != 0).unwrap_or_default(),
+            kind: entry[4],
+            section: entry[5],
+            description: u16::from_le_bytes([entry[6], entry[7]]),
+        }
+    }
+
     /// Its name.
     pub fn name(&self) -> &'a [u8] {
         until_nul(self.strings)
@@ -355,19 +381,14 @@ impl<'a> MachO<'a> {
     /// Its symbols, debugger entries included.
     pub fn symbols(&self) -> impl ExactSizeIterator<Item = Symbol<'a>> + use<'a> {
         let strings = self.strings;
-        self.symbol_table.chunks_exact(self.symbol_size()).enumerate().map(move |(index, entry)| {
-            let mut value = [0; 8];
-            value[..entry.len() - 8].copy_from_slice(&entry[8..]);
-            let name = u32::from_le_bytes([entry[0], entry[1], entry[2], entry[3]]);
-            Symbol {
-                index: SymbolIndex(index as u32),
-                address: Address(u64::from_le_bytes(value)),
-                strings: strings.get(name as usize..).filter(|_| name != 0).unwrap_or_default(),
-                kind: entry[4],
-                section: entry[5],
-                description: u16::from_le_bytes([entry[6], entry[7]]),
-            }
-        })
+        let entries = self.symbol_table.chunks_exact(self.symbol_size()).enumerate();
+        entries.map(move |(index, entry)| Symbol::decode(SymbolIndex(index as u32), entry, strings))
+    }
+
+    /// The symbol at `index`.
+    pub fn symbol(&self, index: SymbolIndex) -> Option<Symbol<'a>> {
+        let entry = self.symbol_table.chunks_exact(self.symbol_size()).nth(index.0 as usize)?;
+        Some(Symbol::decode(index, entry, self.strings))
     }
 
     /// The symbols that stubs and pointer sections name.
@@ -385,6 +406,21 @@ impl<'a> MachO<'a> {
     /// The relocations of a section, in table order.
     pub fn relocations(&self, section: &Section) -> Result<impl Iterator<Item = Relocation> + use<'a>> {
         Ok(self.relocation_entries(section)?.iter().map(Relocation::decode))
+    }
+
+    /// The address of each function, if the image lists them. The table has the distances between them, as ULEB128.
+    pub fn function_starts(&self) -> impl Iterator<Item = Address> + use<'a> {
+        let table = self.command(lc::LC_FUNCTION_STARTS).and_then(|command| {
+            let table: lc::LinkeditDataCommand = self.body(command).pread_with(0, LE).ok()?;
+            self.bytes.get(table.dataoff as usize..)?.get(..table.datasize as usize)
+        });
+        let first_segment = self.segments.iter().find(|segment| segment.offset.0 == 0 && segment.file_size > 0);
+        let mut address = first_segment.map_or(Address(0), |segment| segment.address);
+        let mut at = 0;
+        std::iter::from_fn(move || {
+            address = address + Offset(scroll::Uleb128::read(table?, &mut at).ok().filter(|&distance| distance > 0)?);
+            Some(address)
+        })
     }
 
     /// The words of its `LC_LINKER_OPTION` commands.

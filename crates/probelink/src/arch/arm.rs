@@ -56,6 +56,13 @@ impl ArchHandler for Arm {
         Ok(Code::from_word(opcode | super::displacement(from + Offset(8), to, 2, 24)?))
     }
 
+    fn destination(&self, branch: &Branch, from: Address) -> Option<Address> {
+        let word = branch.code.word();
+        // In a BLX, the link bit stands for one more halfword.
+        let halfword = word & CONDITION_MASK == CONDITION_MASK && word & LINK != 0;
+        Some(super::displaced(from + Offset(if halfword { 10 } else { 8 }), word, 2, 24))
+    }
+
     fn silence(&self, branch: &Branch, kind: SiteKind) -> Option<Code> {
         let condition = branch.code.word() & CONDITION_MASK;
         match (branch.flow, kind) {

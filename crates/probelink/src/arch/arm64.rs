@@ -2,7 +2,9 @@
 //!
 //! `B` and `BL` are `?00101` and a 26-bit count of words; the top bit makes the call.
 
-use super::{Address, ArchHandler, Branch, Code, DataModel, Flow, Mode, Relocation, SiteFault, SiteKind, Thunk};
+use super::{
+    Address, ArchHandler, Branch, Code, DataModel, Flow, Mode, Offset, Relocation, SiteFault, SiteKind, Thunk,
+};
 
 const RELOC_BRANCH26: u32 = 2;
 const OPCODE_MASK: u32 = 0xfc00_0000;
@@ -55,6 +57,20 @@ impl ArchHandler for Arm64 {
 
     fn redirect(&self, branch: &Branch, from: Address, to: Address) -> Result<Code, SiteFault> {
         Ok(Code::from_word(branch.code.word() & OPCODE_MASK | super::displacement(from, to, 2, 26)?))
+    }
+
+    fn destination(&self, branch: &Branch, from: Address) -> Option<Address> {
+        Some(super::displaced(from, branch.code.word(), 2, 26))
+    }
+
+    fn find_branches(&self, code: &[u8], start: Address, visit: &mut dyn FnMut(Address, Address)) {
+        for (word, at) in code.as_chunks().0.iter().zip((0..).step_by(4)) {
+            let word = u32::from_le_bytes(*word);
+            if matches!(word & OPCODE_MASK, B | BL) {
+                let from = start + Offset(at);
+                visit(from, super::displaced(from, word, 2, 26));
+            }
+        }
     }
 
     fn silence(&self, _branch: &Branch, kind: SiteKind) -> Option<Code> {

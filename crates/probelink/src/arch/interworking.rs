@@ -37,6 +37,10 @@ impl ArchHandler for ArmAndThumb {
         handler(branch.mode).redirect(branch, from, to)
     }
 
+    fn destination(&self, branch: &Branch, from: Address) -> Option<Address> {
+        handler(branch.mode).destination(branch, from)
+    }
+
     fn silence(&self, branch: &Branch, kind: SiteKind) -> Option<Code> {
         handler(branch.mode).silence(branch, kind)
     }

@@ -8,6 +8,7 @@ mod arm;
 mod arm64;
 mod interworking;
 mod thumb;
+mod thunk_code;
 mod x86;
 
 use std::fmt;
@@ -20,6 +21,7 @@ use probelink_comdat::{Address, Offset};
 use probelink_dtrace::{DataModel, SiteKind};
 use probelink_formats::macho::Cpu;
 pub use thumb::Thumb;
+pub use thunk_code::NamedThunks;
 pub use x86::X86;
 
 /// Recognises and rewrites the sites of one instruction set.
@@ -41,6 +43,16 @@ pub trait ArchHandler: Sync {
 
     /// `branch`, placed at `from`, with `to` as its target.
     fn redirect(&self, branch: &Branch, from: Address, to: Address) -> Result<Code, SiteFault>;
+
+    /// Where `branch`, placed at `from`, leads: the inverse of [`redirect`](Self::redirect). Only a host that looks for
+    /// functions in a linked image needs it.
+    fn destination(&self, _branch: &Branch, _from: Address) -> Option<Address> {
+        None
+    }
+
+    /// Shows `visit` the address and destination of everything in `code`, placed at `start`, that could be a branch.
+    /// Only a host that looks for sites in a linked image needs it.
+    fn find_branches(&self, _code: &[u8], _start: Address, _visit: &mut dyn FnMut(Address, Address)) {}
 
     /// What can replace a branch that is no plain call when nothing will ever trace it, or `None` if it needs a thunk.
     fn silence(&self, _branch: &Branch, _kind: SiteKind) -> Option<Code> {
@@ -250,6 +262,12 @@ pub enum SiteFault {
     /// The handler's no-op or branch does not have the size of the instruction that it replaces.
     #[error("the replacement does not have the size of the instruction")]
     SizeMismatch,
+    /// Another site has some of the same bytes.
+    #[error("it overlaps another site")]
+    Overlap,
+    /// The piece no longer holds the instruction that was checked.
+    #[error("its piece was changed after the site was added")]
+    Changed,
 }
 
 /// The distance from `pc` to `to` in units of 2^`shift` bytes, as a two's complement field of `bits` bits.
@@ -263,4 +281,10 @@ fn displacement(pc: Address, to: Address, shift: u32, bits: u32) -> Result<u32, 
         return Err(SiteFault::OutOfRange(distance));
     }
     Ok((units & (2 * limit - 1)) as u32)
+}
+
+/// The inverse of [`displacement`]. Bits of `field` above `bits` are ignored.
+fn displaced(pc: Address, field: u32, shift: u32, bits: u32) -> Address {
+    let units = i64::from((field << (32 - bits)) as i32 >> (32 - bits));
+    Address(pc.0.wrapping_add_signed(units << shift))
 }

@@ -85,6 +85,16 @@ impl ArchHandler for Thumb {
         Ok(Code::from_word(if branch.flow == Flow::Jump { B_W } else { BL } | operand))
     }
 
+    fn destination(&self, branch: &Branch, from: Address) -> Option<Address> {
+        let word = branch.code.word();
+        let sign = word >> 10 & 1;
+        let [i1, i2] = [29, 27].map(|bit| !(word >> bit ^ sign) & 1);
+        let field = sign << 23 | i1 << 22 | i2 << 21 | (word & 0x3ff) << 11 | word >> 16 & 0x7ff;
+        // A BLX counts from the start of a word, since it leads to A32 code.
+        let pc = if word & OPCODE_MASK == BLX { Address(from.0 & !3) } else { from };
+        Some(super::displaced(pc + Offset(4), field, 1, 24))
+    }
+
     /// In an IT block the first halfword inherits the condition, and the second always runs.
     fn silence(&self, branch: &Branch, kind: SiteKind) -> Option<Code> {
         match (branch.flow, kind) {

@@ -11,6 +11,7 @@ const GENERIC_RELOC_VANILLA: u32 = 0;
 const X86_64_RELOC_BRANCH: u32 = 2;
 const CALL: u8 = 0xe8;
 const JMP: u8 = 0xe9;
+const ESCAPE: u8 = 0x0f;
 const RET: u8 = 0xc3;
 const NOP: u8 = 0x90;
 
@@ -25,6 +26,19 @@ impl X86 {
     pub const X86_64: Self = Self(DataModel::Lp64);
 }
 
+/// The branch whose last four bytes are at `at`.
+fn branch_before(code: &[u8], at: usize) -> Result<Branch, SiteFault> {
+    let [a, b, c, d] = Code::read_word(code, at)?.word().to_le_bytes();
+    let (instruction, flow) = match code[..at] {
+        [.., CALL] => (Code::new([CALL, a, b, c, d]), Flow::Call),
+        [.., JMP] => (Code::new([JMP, a, b, c, d]), Flow::Jump),
+        [.., ESCAPE, condition @ 0x80..=0x8f] => (Code::new([ESCAPE, condition, a, b, c, d]), Flow::Jump),
+        [.., opcode] => return Err(SiteFault::UnknownInstruction(Code::new([opcode, a, b, c, d]))),
+        [] => return Err(SiteFault::Truncated),
+    };
+    Ok(Branch::new(Offset((at + 4 - instruction.len()) as u64), instruction, flow))
+}
+
 impl ArchHandler for X86 {
     fn name(&self) -> &str {
         if self.0 == DataModel::Lp64 { "x86_64" } else { "i386" }
@@ -37,15 +51,7 @@ impl ArchHandler for X86 {
     fn inspect(&self, relocation: Relocation, code: &[u8]) -> Result<Branch, SiteFault> {
         let at =
             relocation.require(if self.0 == DataModel::Lp64 { X86_64_RELOC_BRANCH } else { GENERIC_RELOC_VANILLA })?;
-        let [a, b, c, d] = Code::read_word(code, at)?.word().to_le_bytes();
-        let (instruction, flow) = match code[..at] {
-            [.., CALL] => (Code::new([CALL, a, b, c, d]), Flow::Call),
-            [.., JMP] => (Code::new([JMP, a, b, c, d]), Flow::Jump),
-            [.., 0x0f, condition @ 0x80..=0x8f] => (Code::new([0x0f, condition, a, b, c, d]), Flow::Jump),
-            [.., opcode] => return Err(SiteFault::UnknownInstruction(Code::new([opcode, a, b, c, d]))),
-            [] => return Err(SiteFault::Truncated),
-        };
-        Ok(Branch::new(Offset((at + 4 - instruction.len()) as u64), instruction, flow))
+        branch_before(code, at)
     }
 
     fn no_op(&self, _mode: Mode, kind: SiteKind) -> Code {
@@ -74,12 +80,30 @@ impl ArchHandler for X86 {
         }
     }
 
+    fn destination(&self, branch: &Branch, from: Address) -> Option<Address> {
+        let field = u32::from_le_bytes(*branch.code.last_chunk()?);
+        Some(super::displaced(from + Offset(branch.code.len() as u64), field, 0, 32))
+    }
+
+    fn find_branches(&self, code: &[u8], start: Address, visit: &mut dyn FnMut(Address, Address)) {
+        for opcode in memchr::memchr3_iter(CALL, JMP, ESCAPE, code) {
+            let field = opcode + if code[opcode] == ESCAPE { 2 } else { 1 };
+            let from = start + Offset(opcode as u64);
+            if let Ok(branch) = branch_before(code, field)
+                && branch.start.0 == opcode as u64
+                && let Some(to) = self.destination(&branch, from)
+            {
+                visit(from, to);
+            }
+        }
+    }
+
     fn silence(&self, branch: &Branch, kind: SiteKind) -> Option<Code> {
         let [a, b, c, d] = if kind == SiteKind::Probe { [RET, NOP, NOP, NOP] } else { [0x33, 0xc0, RET, NOP] };
         match *branch.code {
             [JMP, ..] => Some(Code::new([a, b, c, d, NOP])),
             // A short jump over the return, on the opposite condition.
-            [0x0f, condition, ..] => Some(Code::new([0x70 | (condition & 0x0f) ^ 1, 4, a, b, c, d])),
+            [ESCAPE, condition, ..] => Some(Code::new([0x70 | (condition & 0x0f) ^ 1, 4, a, b, c, d])),
             _ => None,
         }
     }

@@ -4,20 +4,11 @@ use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use probelink_dtrace::SiteSymbol;
-use probelink_dtrace::dof::SIZE_LIMIT;
+use probelink_dtrace::dof::{SIZE_LIMIT, sizes};
 
 use super::generated::{self, GeneratedSection};
 use super::thunks;
 use crate::Object;
-
-/// A header, eight section headers, the provider, the relocation header, padding and the longest name.
-const PER_DOF: u64 = 64 + 8 * 32 + 44 + 12 + 10 + 55;
-/// A record, its relocation, and the NUL after its function.
-const PER_RECORD: u64 = 48 + 24 + 1;
-const PER_SITE: u64 = 4;
-/// Respelling can add a little to each type, as `enum` becomes `struct`.
-const PER_ARGUMENT: u64 = 2 * 8 + 1;
-const LONGEST_FUNCTION: u64 = 127;
 
 /// Room for the plan of any part of some objects, without the cost of planning.
 #[derive(Debug, Clone, Default)]
@@ -40,14 +31,10 @@ impl<'a> Estimate<'a> {
             for site in run {
                 let thunk = object.handler().and_then(|handler| thunks::thunk_for(handler, site));
                 self.thunk_size += thunk.map_or(0, |thunk| thunks::padded_size(&thunk)) as u64;
-                let name = site.function.strip_prefix(b"_").unwrap_or(site.function).len() as u64;
-                let new_record = run.len() == 1
-                    || name > LONGEST_FUNCTION
-                    || in_function.insert((site.symbol.provider(), site.symbol.probe()));
-                self.count(
-                    site.symbol,
-                    PER_SITE + if new_record { PER_RECORD + name.min(LONGEST_FUNCTION) } else { 0 },
-                );
+                let starts_record =
+                    run.len() == 1 || !sizes::shares_records(site.function) || in_function.insert(site.symbol.as_str());
+                let record = if starts_record { sizes::of_record(site.function) } else { 0 };
+                self.count(site.symbol, sizes::PER_SITE + record);
             }
         }
     }
@@ -63,15 +50,14 @@ impl<'a> Estimate<'a> {
         // For each provider: the bytes of everything, and the most that one probe repeats in each part of a split DOF.
         let mut providers: IndexMap<&str, (u64, u64), RandomState> = IndexMap::default();
         for (symbol, bytes) in self.symbols.values() {
-            let types: u64 = symbol.arguments().iter().map(|text| 2 * text.len() as u64 + PER_ARGUMENT).sum();
-            let strings = symbol.probe().len() as u64 + 1 + types;
+            let strings = sizes::of_probe(symbol);
             let (total, largest) = providers.entry(symbol.provider()).or_default();
             (*total, *largest) = (*total + strings + bytes, strings.max(*largest));
         }
         let dofs = providers.iter().flat_map(|(&provider, &(total, largest))| {
-            let overhead = PER_DOF + largest + PER_RECORD + LONGEST_FUNCTION;
+            let overhead = sizes::PER_DOF + largest + sizes::LARGEST_RECORD;
             let count = total.div_ceil((SIZE_LIMIT as u64).saturating_sub(2 * overhead).max(SIZE_LIMIT as u64 / 2));
-            let size = total.div_ceil(count) + if count == 1 { PER_DOF } else { overhead };
+            let size = total.div_ceil(count) + if count == 1 { sizes::PER_DOF } else { overhead };
             std::iter::repeat_n((provider, size), count as usize)
         });
         generated::sections(self.thunk_size, dofs)

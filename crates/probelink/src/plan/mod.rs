@@ -8,6 +8,7 @@ mod thunks;
 
 pub use estimate::Estimate;
 pub use generated::{GeneratedIndex, GeneratedKind, GeneratedSection, THUNK_SECTION};
+use probelink_comdat::pseudo::Guid;
 use probelink_comdat::{Address, Fate, Fates, Layout, ObjectId, PieceId};
 use probelink_dtrace::dof::Distance;
 use providers::PlannedDof;
@@ -58,6 +59,7 @@ pub struct Plan<'p, 'a> {
     dofs: Vec<PlannedDof>,
     generated: Vec<GeneratedSection>,
     warnings: Vec<Warning>,
+    missing_descriptors: Vec<Guid>,
 }
 
 impl<'p, 'a> Plan<'p, 'a> {
@@ -68,9 +70,9 @@ impl<'p, 'a> Plan<'p, 'a> {
             true => Fate::Kept,
             false => liveness.verdict(piece).0,
         });
+        let needs = pseudo::needs(objects, &fates);
         if !pass.options.keep_unused_descriptors {
-            let unused = pseudo::unused_descriptors(objects, &fates);
-            fates.drop_unused(unused);
+            fates.drop_unused(needs.unused);
         }
 
         let mut sites = Vec::with_capacity(objects.iter().map(|object| object.sites().len()).sum());
@@ -97,7 +99,8 @@ impl<'p, 'a> Plan<'p, 'a> {
         let generated = generated::sections(thunks.size(), sizes);
         tracing::debug!(sites = sites.len(), dofs = dofs.len(), thunk_bytes = thunks.size());
 
-        let plan = Self { objects, fates, sites, thunks, dofs, generated, warnings };
+        let plan =
+            Self { objects, fates, sites, thunks, dofs, generated, warnings, missing_descriptors: needs.missing };
         match pass.options.deny_hash_conflicts.then(|| plan.hash_conflicts().into_iter().next()).flatten() {
             Some(conflict) => Err(Error::HashConflict(Box::new(conflict))),
             None => Ok(plan),
@@ -128,6 +131,12 @@ impl<'p, 'a> Plan<'p, 'a> {
     /// The exact pseudo-probe streams, for a host that does not use [`layout`](Self::layout).
     pub fn streams(&self) -> Streams {
         pseudo::streams(self.objects, &self.fates)
+    }
+
+    /// The functions that live records mention and no object describes. llvm-profgen crashes on those, so a host should
+    /// add a descriptor for each, with [`DescriptorKey::encode`](probelink_comdat::pseudo::DescriptorKey::encode).
+    pub fn missing_descriptors(&self) -> &[Guid] {
+        &self.missing_descriptors
     }
 
     /// The functions that are left with more than one descriptor.

@@ -45,8 +45,14 @@ pub(super) fn is_descriptor(objects: &[&Object], id: PieceId) -> bool {
     matches!(object[id.piece].membership, Membership::Group(group) if matches!(object[group].key, Key::Descriptor(_)))
 }
 
+/// How the descriptors of a link differ from those that its live records need.
+pub(super) struct Needs {
+    pub unused: Vec<PieceId>,
+    pub missing: Vec<Guid>,
+}
+
 /// A record names functions by GUID alone. It means the descriptors of its own object, or any if that has none.
-pub(super) fn unused_descriptors(objects: &[&Object], fates: &Fates) -> Vec<PieceId> {
+pub(super) fn needs(objects: &[&Object], fates: &Fates) -> Needs {
     let (mut needed, mut needed_any) = (HashSet::<DescriptorKey>::default(), HashSet::<Guid>::default());
     // Each GUID that the object's live records mention, and whether the object describes it.
     let mut mentioned: HashMap<Guid, bool> = HashMap::default();
@@ -62,9 +68,20 @@ pub(super) fn unused_descriptors(objects: &[&Object], fates: &Fates) -> Vec<Piec
         }
         needed_any.extend(std::mem::take(&mut mentioned).into_iter().filter(|entry| !entry.1).map(|entry| entry.0));
     }
-    let all = numbered(objects)
-        .flat_map(|(id, object)| object.descriptors().iter().map(move |(piece, d)| (id.piece(*piece), d.key)));
-    all.filter(|(_, key)| !needed.contains(key) && !needed_any.contains(&key.guid)).map(|(piece, _)| piece).collect()
+    let mut unused = Vec::new();
+    let mut missing = needed_any.clone();
+    for (id, object) in numbered(objects) {
+        for (piece, descriptor) in object.descriptors() {
+            if needed_any.contains(&descriptor.key.guid) {
+                missing.remove(&descriptor.key.guid);
+            } else if !needed.contains(&descriptor.key) {
+                unused.push(id.piece(*piece));
+            }
+        }
+    }
+    let mut missing = Vec::from_iter(missing);
+    missing.sort_unstable();
+    Needs { unused, missing }
 }
 
 pub(super) fn streams(objects: &[&Object], fates: &Fates) -> Streams {

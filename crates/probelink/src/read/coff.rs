@@ -4,9 +4,9 @@
 //! The next symbol in the section is its *leader*, whose name is the key. Only an external leader competes.
 
 use foldhash::HashMap;
-use object::LittleEndian as LE;
 use object::pe::{self, AnonObjectHeaderBigobj, ImageFileHeader};
 use object::read::coff::{CoffHeader, SectionTable, Symbol as _, SymbolTable};
+use object::{LittleEndian as LE, SymbolIndex};
 use probelink_comdat::pseudo::ByteOrder;
 use probelink_comdat::{Alignment, Group, Key, Membership, Piece, PieceIndex, Rules, Section, Selection};
 use probelink_formats::{FileKind, FormatError};
@@ -114,72 +114,141 @@ fn read_as<'a, Header: CoffHeader>(name: &str, bytes: &'a [u8], rules: Rules) ->
             object.mark_records(piece, ByteOrder::Little).map_err(Fault::Located)?;
         }
     }
-    let piece_of = |number: usize| match number.checked_sub(1).map(|index| pieces.get(index)) {
-        Some(None) => damaged("a section number is out of range"),
-        found => Ok(found.flatten().copied().flatten()),
-    };
-
-    // The selection and declared size of each COMDAT that waits for its leader.
-    let mut waiting = vec![None; object.pieces().len()];
+    let mut comdats = Comdats { waiting: vec![None; object.pieces().len()], object, pieces };
     for (index, symbol) in symbols.iter() {
-        let Some(piece) = symbol.section().map(|number| piece_of(number.0)).transpose()?.flatten() else { continue };
-        let (section, unresolved) = (object[piece].section, object[piece].membership == Membership::Orphan);
+        let Some(section) = symbol.section() else { continue };
+        let Some(piece) = comdats.piece_of(section.0)? else { continue };
         if symbol.has_aux_section() {
-            let aux = symbols.aux_section(index)?;
-            if unresolved && aux.selection.0 == ASSOCIATIVE {
-                let high = if Header::is_type_bigobj() { usize::from(aux.high_number.get(LE)) << 16 } else { 0 };
-                if let Some(parent) = piece_of(high | usize::from(aux.number.get(LE)))? {
-                    (object[piece].parent, object[piece].membership) = (Some(parent), Membership::Alone);
-                    object[section].rank = CHILD_RANK + index.0 as u64;
-                }
-            } else if unresolved {
-                waiting[piece.0 as usize] = Some((aux.selection.0, aux.length.get(LE), index.0));
-            }
-            continue;
-        }
-        let (name, external) =
-            (symbol.name(symbols.strings())?, symbol.storage_class() == pe::IMAGE_SYM_CLASS_EXTERNAL);
-        object.define(name, piece, if external { Binding::Global } else { Binding::Local });
-        if let Some((number, length, _)) = waiting[piece.0 as usize].take() {
-            let mut group =
-                Group::new(if external { Key::Name(name) } else { Key::Private(name) }, selection(number)?, piece);
-            group.declared_size = Some(length.into());
-            object.add_group(group);
-            object[section].rank = COMDAT_RANK + index.0 as u64;
-        } else if external && object[piece].membership == Membership::Alone && object[piece].parent.is_none() {
-            let mut group = Group::new(Key::Name(name), Selection::NoDuplicates, piece);
-            group.ordinary = true;
-            object.add_group(group);
+            comdats.take_section_symbol(piece, index, symbols.aux_section(index)?, Header::is_type_bigobj())?;
+        } else {
+            let is_external = symbol.storage_class() == pe::IMAGE_SYM_CLASS_EXTERNAL;
+            comdats.take_definition(piece, index, symbol.name(symbols.strings())?, is_external)?;
         }
     }
     if rules == Rules::MinGw {
-        let leaderless = (0..).map(PieceIndex).zip(&waiting).filter_map(|(piece, &state)| Some((piece, state?.2)));
-        adopt_unwind_data(&mut object, leaderless);
+        comdats.adopt_unwind_data();
     }
-    // Nothing says whether such a parent stays, so nothing says whether its child does.
-    let undecided =
-        |parent: PieceIndex| waiting[parent.0 as usize].is_some() && object[parent].membership == Membership::Orphan;
-    if let Some(child) = object.pieces().iter().find(|piece| piece.parent.is_some_and(undecided)) {
-        let name = String::from_utf8_lossy(object[child.section].name);
-        return Err(
-            FormatError::new(format!("the parent of associative section {name} is a COMDAT with no leader")).into()
-        );
-    }
-    Ok(object)
+    comdats.finish()
 }
 
-/// Makes each leaderless `.xdata$f` and the like a child of the COMDAT `.text$f`.
-fn adopt_unwind_data(object: &mut Object, leaderless: impl Iterator<Item = (PieceIndex, usize)>) {
-    let leaders = object.groups().iter().filter(|group| !group.ordinary).map(|group| group.leader);
-    let functions: HashMap<&[u8], PieceIndex> = leaders
-        .filter_map(|leader| Some((object[object[leader].section].name.strip_prefix(b".text$")?, leader)))
-        .collect();
-    for (piece, symbol_index) in leaderless {
-        let section = object[piece].section;
-        let suffix = UNWIND_PREFIXES.iter().find_map(|prefix| object[section].name.strip_prefix(*prefix));
-        if let Some(&parent) = suffix.and_then(|suffix| functions.get(suffix)) {
-            (object[piece].parent, object[piece].membership) = (Some(parent), Membership::Alone);
-            object[section].rank = CHILD_RANK + symbol_index as u64;
+/// A COMDAT whose leader has not come yet.
+#[derive(Clone, Copy)]
+struct Waiting {
+    selection: u8,
+    declared_size: u32,
+    section_symbol: SymbolIndex,
+}
+
+/// An object whose symbols are being read.
+struct Comdats<'a> {
+    object: Object<'a>,
+    /// For each section, unless it was left out.
+    pieces: Vec<Option<PieceIndex>>,
+    /// For each piece.
+    waiting: Vec<Option<Waiting>>,
+}
+
+impl<'a> Comdats<'a> {
+    /// Sections are numbered from 1.
+    fn piece_of(&self, number: usize) -> Result<Option<PieceIndex>, Fault> {
+        let Some(index) = number.checked_sub(1) else { return Ok(None) };
+        match self.pieces.get(index) {
+            Some(&piece) => Ok(piece),
+            None => damaged("a section number is out of range"),
         }
+    }
+
+    fn set_rank(&mut self, piece: PieceIndex, class: u64, symbol: SymbolIndex) {
+        let section = self.object[piece].section;
+        self.object[section].rank = class + symbol.0 as u64;
+    }
+
+    fn make_child(&mut self, piece: PieceIndex, parent: PieceIndex, symbol: SymbolIndex) {
+        self.object[piece].parent = Some(parent);
+        self.object[piece].membership = Membership::Alone;
+        self.set_rank(piece, CHILD_RANK, symbol);
+    }
+
+    fn take_section_symbol(
+        &mut self,
+        piece: PieceIndex,
+        symbol: SymbolIndex,
+        aux: &pe::ImageAuxSymbolSection,
+        is_big: bool,
+    ) -> Result<(), Fault> {
+        if self.object[piece].membership != Membership::Orphan {
+            return Ok(());
+        }
+        if aux.selection.0 != ASSOCIATIVE {
+            let waiting =
+                Waiting { selection: aux.selection.0, declared_size: aux.length.get(LE), section_symbol: symbol };
+            self.waiting[piece.0 as usize] = Some(waiting);
+            return Ok(());
+        }
+        let high = if is_big { usize::from(aux.high_number.get(LE)) << 16 } else { 0 };
+        if let Some(parent) = self.piece_of(high | usize::from(aux.number.get(LE)))? {
+            self.make_child(piece, parent, symbol);
+        }
+        Ok(())
+    }
+
+    fn take_definition(
+        &mut self,
+        piece: PieceIndex,
+        symbol: SymbolIndex,
+        name: &'a [u8],
+        is_external: bool,
+    ) -> Result<(), Fault> {
+        self.object.define(name, piece, if is_external { Binding::Global } else { Binding::Local });
+        let is_outside_comdats =
+            self.object[piece].membership == Membership::Alone && self.object[piece].parent.is_none();
+        if let Some(waiting) = self.waiting[piece.0 as usize].take() {
+            let key = if is_external { Key::Name(name) } else { Key::Private(name) };
+            let mut group = Group::new(key, selection(waiting.selection)?, piece);
+            group.declared_size = Some(waiting.declared_size.into());
+            self.object.add_group(group);
+            self.set_rank(piece, COMDAT_RANK, symbol);
+        } else if is_external && is_outside_comdats {
+            let mut group = Group::new(Key::Name(name), Selection::NoDuplicates, piece);
+            group.ordinary = true;
+            self.object.add_group(group);
+        }
+        Ok(())
+    }
+
+    fn section_name(&self, piece: PieceIndex) -> &'a [u8] {
+        self.object[self.object[piece].section].name
+    }
+
+    /// Makes each leaderless `.xdata$f` and the like a child of the COMDAT `.text$f`.
+    fn adopt_unwind_data(&mut self) {
+        let mut functions = HashMap::default();
+        for group in self.object.groups().iter().filter(|group| !group.ordinary) {
+            if let Some(function) = self.section_name(group.leader).strip_prefix(b".text$") {
+                functions.insert(function, group.leader);
+            }
+        }
+        for piece in (0..self.waiting.len() as u32).map(PieceIndex) {
+            let function = UNWIND_PREFIXES.iter().find_map(|prefix| self.section_name(piece).strip_prefix(*prefix));
+            if let Some(waiting) = self.waiting[piece.0 as usize]
+                && let Some(&parent) = function.and_then(|function| functions.get(function))
+            {
+                self.make_child(piece, parent, waiting.section_symbol);
+            }
+        }
+    }
+
+    fn finish(self) -> Result<Object<'a>, Fault> {
+        let Self { object, waiting, .. } = self;
+        // Nothing says whether such a parent stays, so nothing says whether its child does.
+        let undecided = |parent: PieceIndex| {
+            waiting[parent.0 as usize].is_some() && object[parent].membership == Membership::Orphan
+        };
+        if let Some(child) = object.pieces().iter().find(|piece| piece.parent.is_some_and(undecided)) {
+            let name = String::from_utf8_lossy(object[child.section].name);
+            let cause = format!("the parent of associative section {name} is a COMDAT with no leader");
+            return Err(FormatError::new(cause).into());
+        }
+        Ok(object)
     }
 }

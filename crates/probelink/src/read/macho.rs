@@ -3,8 +3,6 @@
 //! Mach-O has no COMDAT. A linker cuts each section at its symbols, and keeps or drops the parts one by one, so those
 //! are the pieces here. The two pseudo-probe sections have no symbols, and are cut into their entries.
 
-use std::ops::Range;
-
 use foldhash::HashMap;
 use memchr::memmem;
 use probelink_comdat::pseudo::ByteOrder;
@@ -79,8 +77,8 @@ pub(super) fn read<'a>(name: &str, bytes: &'a [u8], handler: Option<&'a dyn Arch
             }
             streams.push((index, contents, is_stream(header, MACHO_RECORDS)));
         } else if !header.is_metadata() {
-            let pieces = state.cut(index, header, contents, symbols)?;
-            state.find_sites(header, pieces)?;
+            state.cut(index, header, contents, symbols)?;
+            state.find_sites(index, header)?;
         }
     }
     if let Some(symbol) = file.indirect_symbols().find_map(|index| state.dtrace.get(&index)) {
@@ -93,10 +91,12 @@ pub(super) fn read<'a>(name: &str, bytes: &'a [u8], handler: Option<&'a dyn Arch
         )));
     }
     let mut object = state.object;
+    object.check_overlap().map_err(Fault::Located)?;
     for (index, contents, is_records) in streams {
         let add = if is_records { Object::add_records } else { Object::add_descriptors };
         add(&mut object, index, contents, ByteOrder::Little).map_err(Fault::Located)?;
     }
+    object.is_checked = true;
     Ok(object)
 }
 
@@ -122,7 +122,7 @@ impl<'a> State<'_, 'a> {
         header: &macho::Section,
         contents: &'a [u8],
         mut symbols: Vec<macho::Symbol<'a>>,
-    ) -> Result<Range<usize>, Fault> {
+    ) -> Result<(), Fault> {
         // A label at the very end names no bytes.
         symbols.retain(|symbol| header.offset_of(symbol.address).is_some());
         symbols.sort_unstable_by_key(|symbol| (symbol.address, symbol.index));
@@ -130,7 +130,6 @@ impl<'a> State<'_, 'a> {
         let unnamed = (header.size > 0 && (symbols.is_empty() || start(&symbols) > 0)).then_some(&[][..]);
         let mut runs = unnamed.into_iter().chain(symbols.chunk_by(|a, b| a.address == b.address)).peekable();
 
-        let first = self.names.len();
         while let Some(run) = runs.next() {
             let (offset, end) = (start(run), runs.peek().map_or(header.size, |next| start(next)));
             let mut piece = Piece::new(index, contents.get(offset as usize..end as usize).unwrap_or_default());
@@ -158,28 +157,30 @@ impl<'a> State<'_, 'a> {
             }
             self.names.push(best.1);
         }
-        Ok(first..self.names.len())
+        Ok(())
     }
 
-    fn find_sites(&mut self, header: &macho::Section, pieces: Range<usize>) -> Result<(), Fault> {
+    fn find_sites(&mut self, section: SectionIndex, header: &macho::Section) -> Result<(), Fault> {
         if self.dtrace.is_empty() {
             return Ok(());
         }
         let is_arm64 = matches!(self.file.cpu().family, Cpu::ARM64 | Cpu::ARM64_32);
-        let (mut after_addend, mut hint, first_site) = (false, pieces.end, self.object.sites().len());
+        let mut after_addend = false;
+        let mut hint = PieceIndex(self.names.len() as u32);
         for entry in self.file.relocations(header)? {
             self.budget.spend(1)?;
             let has_addend = std::mem::replace(&mut after_addend, is_arm64 && entry.kind == ARM64_RELOC_ADDEND);
             let Some(&symbol) = entry.symbol.and_then(|index| self.dtrace.get(&index)) else { continue };
-            let Some(found) = self.piece_at(&pieces, entry.offset, hint) else {
+            let Some(piece) = self.piece_at(section, entry.offset, hint) else {
                 return damaged("a relocation is outside its section");
             };
-            hint = found;
-            let (piece, function) = (PieceIndex(found as u32), self.names[found]);
+            hint = piece;
+            let function = self.names[piece.0 as usize];
             let offset = Offset(entry.offset.0 - self.object[piece].offset.0);
             let fault = match symbol {
                 Ok(_) if has_addend => SiteFault::Addend,
-                Ok(symbol) if header.is_code() && !function.is_empty() => {
+                // `ld -r` takes the mark of code off a section with a name of the user's, so the instruction decides.
+                Ok(symbol) if !function.is_empty() => {
                     let relocation = Relocation {
                         offset,
                         kind: entry.kind.into(),
@@ -196,24 +197,14 @@ impl<'a> State<'_, 'a> {
             let symbol = symbol.map_or_else(|text| text, |site| site.as_str());
             return Err(Fault::Located(self.object.site_error(symbol, &place, offset, fault)));
         }
-        let mut starts: Vec<_> = self.object.sites()[first_site..]
-            .iter()
-            .map(|site| (site.piece, site.branch.start, site.branch.code.len()))
-            .collect();
-        starts.sort_unstable();
-        if starts.windows(2).any(|pair| pair[0].0 == pair[1].0 && pair[0].1.0 + pair[0].2 as u64 > pair[1].1.0) {
-            return damaged("two probe relocations overlap");
-        }
         Ok(())
     }
 
     /// The piece that holds `offset`. Compilers list relocations downwards, so it is mostly `hint` or the one before.
-    fn piece_at(&self, pieces: &Range<usize>, offset: Offset, hint: usize) -> Option<usize> {
-        let all = self.object.pieces();
-        let holds =
-            |&index: &usize| pieces.contains(&index) && offset.0.wrapping_sub(all[index].offset.0) < all[index].size;
-        let search =
-            || (pieces.start + all[pieces.clone()].partition_point(|piece| piece.offset <= offset)).checked_sub(1);
-        [hint, hint.wrapping_sub(1)].into_iter().find(holds).or_else(|| search().filter(holds))
+    fn piece_at(&self, section: SectionIndex, offset: Offset, hint: PieceIndex) -> Option<PieceIndex> {
+        let mut likely = [hint, PieceIndex(hint.0.wrapping_sub(1))].into_iter();
+        likely
+            .find(|&piece| self.object.holds(piece, section, offset))
+            .or_else(|| self.object.piece_at(section, offset))
     }
 }

@@ -7,6 +7,7 @@ mod macho;
 use memchr::memmem;
 use probelink_comdat::Rules;
 use probelink_dtrace::{SYMBOL_PREFIX, Symbol};
+use probelink_formats::bitcode::{self, Spelling};
 use probelink_formats::elf::Elf;
 use probelink_formats::macho::MachO;
 use probelink_formats::{FileKind, FormatError};
@@ -47,9 +48,8 @@ impl Probes {
                 FileKind::MachO => macho::probes(&MachO::parse(bytes)?),
                 FileKind::Elf => Self { dtrace: false, pseudo: elf::has_probes(&Elf::parse(bytes)?) },
                 FileKind::Coff | FileKind::CoffBig => Self { dtrace: false, pseudo: coff::has_probes(bytes)? },
-                // Bitcode spells symbols as C does, with one underscore less.
                 FileKind::Bitcode => Self {
-                    dtrace: memmem::find(bytes, &SYMBOL_PREFIX.as_bytes()[1..]).is_some(),
+                    dtrace: bitcode_names_dtrace(bytes),
                     pseudo: memmem::find(bytes, b"llvm.pseudoprobe").is_some(),
                 },
                 _ => Self::default(),
@@ -62,6 +62,14 @@ impl Probes {
     pub fn any(self) -> bool {
         self.dtrace || self.pseudo
     }
+}
+
+/// Whether the symbol table of bitcode, or its inline assembly, names a DTrace symbol.
+fn bitcode_names_dtrace(bytes: &[u8]) -> bool {
+    // Bitcode spells symbols as C does, with one underscore less.
+    let prefix = &SYMBOL_PREFIX[1..];
+    let is_whole_name = |at: usize| Symbol::is_dtrace(&[b"_", &bytes[at..bytes.len().min(at + 32)]].concat());
+    memmem::find_iter(bytes, prefix).any(is_whole_name) || bitcode::mentions(bytes, SYMBOL_PREFIX, Spelling::Assembly)
 }
 
 /// Reads Mach-O, ELF and COFF objects. Objects are independent, so a host can read them on any number of threads.

@@ -2,29 +2,27 @@
 
 use std::ffi::OsString;
 
-use foldhash::HashSet;
-use probelink::{Binding, Object};
-
-use super::{Inputs, Linker, Reservation, Session, common_flags, has_bitcode_with_probes};
+use super::{Linker, Run, Session, Universe, common_flags};
+use crate::inputs::Unit;
 
 pub(crate) struct Ld64;
 
-fn has_site_in_weak_function(object: &Object) -> bool {
-    let weak = object.definitions().iter().filter(|definition| definition.binding == Binding::Weak);
-    let weak: HashSet<_> = weak.map(|definition| definition.piece).collect();
-    object.sites().iter().any(|site| weak.contains(&site.piece))
+/// A unit that cannot be read fails the link later, if it is loaded.
+fn may_have_site_in_weak_function(unit: &Unit) -> bool {
+    let has_one = |contents: &crate::macho::Contents| {
+        contents.object.sites().iter().any(|site| contents.has_weak_name(site.piece))
+    };
+    unit.has_dtrace() && (unit.is_bitcode() || unit.contents().is_ok_and(has_one))
 }
 
 impl Linker for Ld64 {
-    fn command(&self, session: &Session, inputs: &Inputs, reservation: &Reservation) -> Vec<OsString> {
-        let mut flags = common_flags(session, inputs);
+    fn arguments(&self, session: &Session, universe: &Universe, run: &Run) -> Vec<OsString> {
+        let mut flags = common_flags(session, run);
         flags.push("-no_dtrace_dof".into());
-        // ld64 merges identical weak functions without looking at which probes they name.
-        let mut objects = inputs.units.iter().filter(|unit| unit.probes().dtrace).filter_map(|unit| unit.object().ok());
-        let is_lld = session.invocation.words.iter().any(|word| word.as_encoded_bytes().starts_with(b"--icf"));
-        if !is_lld && (has_bitcode_with_probes(inputs) || objects.any(has_site_in_weak_function)) {
+        // ld64 merges identical weak functions without looking at which probes they name. Only lld has `--icf`.
+        if !session.invocation.may_fold() && universe.expected.iter().any(may_have_site_in_weak_function) {
             flags.push("-no_deduplicate".into());
         }
-        session.words(reservation, flags)
+        session.arguments(run, flags)
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use probelink_formats::macho::Cpu;
 
-use super::{Inputs, Linker, Reservation, Session, common_flags};
+use super::{Linker, Run, Session, Universe, common_flags};
 
 const DEFAULT_HEADER_PADDING: u64 = 32;
 const SIGNATURE_COMMAND_SIZE: u64 = 16;
@@ -17,14 +17,10 @@ pub(crate) struct Lld;
 ///
 /// The image changes after the link anyway, and lld's SHA-256 is several times slower than the processor's, so signing
 /// is left until the end.
-fn padding_for_signing(session: &Session) -> Option<u64> {
-    let invocation = &session.invocation;
-    let for_macos = invocation.value("-platform_version").is_some_and(|platform| platform == "macos");
-    if session.cpu.family != Cpu::ARM64
-        || !for_macos
-        || invocation.has("-adhoc_codesign")
-        || invocation.has("-no_adhoc_codesign")
-    {
+fn padding_for_signing(session: &Session, run: &Run) -> Option<u64> {
+    let invocation = session.invocation;
+    let is_signed = session.cpu.family == Cpu::ARM64 && invocation.platform().is_some_and(|own| own.is_macos());
+    if !run.will_edit || !is_signed || invocation.has("-adhoc_codesign") || invocation.has("-no_adhoc_codesign") {
         return None;
     }
     let padding = match invocation.value("-headerpad") {
@@ -35,16 +31,20 @@ fn padding_for_signing(session: &Session) -> Option<u64> {
 }
 
 impl Linker for Lld {
-    fn command(&self, session: &Session, inputs: &Inputs, reservation: &Reservation) -> Vec<OsString> {
-        let mut flags = common_flags(session, inputs);
-        if let Some(padding) = padding_for_signing(session) {
+    fn arguments(&self, session: &Session, _universe: &Universe, run: &Run) -> Vec<OsString> {
+        let mut flags = common_flags(session, run);
+        if let Some(padding) = padding_for_signing(session, run) {
             flags.extend(["-no_adhoc_codesign".into(), "-headerpad".into(), format!("{padding:x}").into()]);
         }
-        session.words(reservation, flags)
+        session.arguments(run, flags)
     }
 
-    fn signing_identifier<'s>(&self, session: &'s Session) -> Option<&'s [u8]> {
+    fn unnamed_lto_object(&self) -> &'static str {
+        "/tmp/lto.tmp"
+    }
+
+    fn signing_identifier<'s>(&self, session: &'s Session, run: &Run) -> Option<&'s [u8]> {
         let output = session.invocation.value("-final_output").map_or(&*session.invocation.output, Path::new);
-        padding_for_signing(session).and(output.file_name()).map(OsStrExt::as_bytes)
+        padding_for_signing(session, run).and(output.file_name()).map(OsStrExt::as_bytes)
     }
 }

@@ -1,156 +1,175 @@
 //! `zig cc`. It knows nothing of probes and writes no map.
 //!
 //! The generated object defines each DTrace symbol as a stub, so zig links the user's own objects and the debug map
-//! stays true. The symbol table then proposes an address for each function, and a branch to the right stub at each of
-//! its sites proves it. Last, the stubs' symbols are removed.
+//! stays true. Last, the stubs' symbols are removed. zig drops the sections of pseudo probes, so the generated object
+//! also makes room for those.
 
-mod arguments;
-mod find;
+mod evidence;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-use arguments::{translate, with_local_symbols};
-use foldhash::HashMap;
-use probelink::arch::{self, Flow, Mode};
+use probelink::SiteKind;
+use probelink::arch::{self, Flow, Mode, NamedThunks};
 use probelink::comdat::Alignment;
 use probelink::dtrace::Symbol;
-use probelink::{Address, Offset, SiteKind};
-use probelink_files::{At, Files};
+use probelink::section_names::{MACHO_DESCRIPTORS, MACHO_RECORDS, MACHO_SEGMENT};
 use probelink_formats::FormatError;
-use probelink_formats::macho::{CODE_FLAGS, Cpu, ImageEditor, MachO, NewSection, NewSymbol, S_ATTR_NO_DEAD_STRIP};
+use probelink_formats::macho::{CODE_FLAGS, ImageEditor, MachO, NewSection, S_ATTR_NO_DEAD_STRIP};
 
-use super::{Arguments, Error, Inputs, Invocation, Linker, Located, Reservation, Runner, Session, SiteCheck};
+use super::{Arguments, Evidence, Invocation, Job, Linker, Reservation, Run, Scratch, Session, Universe};
+use crate::inputs::Unit;
+use crate::macho::Contents;
+use crate::zig::{Command, with_local_symbols};
+use crate::{Error, LinkerCommand, Warning};
 
 const STUB_SECTION: &str = "__probe_stubs";
-/// Past this, zig sends arm64 calls through islands, and a site no longer names its stub.
-const BRANCH_RANGE: u64 = 128 << 20;
 
 pub(crate) struct Zig;
 
-/// The address of each stub, given that of the first.
-fn stubs(reservation: &Reservation, start: Address) -> HashMap<&[u8], Address> {
-    let symbols = reservation.symbols.iter().flat_map(|section| &section.symbols);
-    symbols.map(|symbol| (&symbol.name[..], start + symbol.offset)).collect()
+/// The objects with probes that zig may load. It says nothing of what it has loaded, so no guess could be corrected.
+fn objects<'i, 'a>(universe: &Universe<'i, 'a>) -> Result<Vec<(&'i Unit<'a>, &'i Contents<'a>)>, Error> {
+    let mut objects = Vec::new();
+    for unit in universe.units.iter().filter(|unit| unit.has_probes() && !unit.is_bitcode()) {
+        match unit.contents() {
+            Ok(contents) => objects.push((unit, contents)),
+            Err(error) if universe.direct.contains(unit) => return Err(error.into()),
+            // Such a member gets no stubs. If zig loads it, its symbols stay undefined, which fails the link.
+            Err(_) => {}
+        }
+    }
+    Ok(objects)
 }
 
-fn full_command(session: &Session, reservation: &Reservation) -> Vec<OsString> {
-    let invocation = &session.invocation;
+fn stubs(objects: &[(&Unit, &Contents)], session: &Session) -> Option<NewSection> {
+    let mut kinds = BTreeMap::new();
+    for (_, Contents { object, .. }) in objects {
+        kinds.extend(object.type_symbols().iter().map(|symbol| (symbol.as_str(), SiteKind::Probe)));
+        kinds.extend(object.sites().iter().map(|site| (site.symbol.as_str(), site.symbol.kind())));
+    }
+    let handler = arch::for_cpu_type(session.cpu.family)?;
+    let mut stubs = NamedThunks::default();
+    for (name, kind) in kinds {
+        stubs.add(name, handler, Mode::Main, Flow::Call, kind);
+    }
+    stubs.into_section(STUB_SECTION, CODE_FLAGS | S_ATTR_NO_DEAD_STRIP)
+}
+
+/// Room for all of one stream of pseudo probes, unless there is none.
+fn room_for_stream(objects: &[(&Unit, &Contents)], name: &str) -> Option<NewSection> {
+    let mut size = 0;
+    for (_, Contents { object, .. }) in objects {
+        for piece in object.pieces() {
+            let output = object[piece.section].output;
+            if output.section == name.as_bytes() && output.segment == MACHO_SEGMENT.as_bytes() {
+                size += piece.size;
+            }
+        }
+    }
+    let flags = S_ATTR_NO_DEAD_STRIP;
+    let section = NewSection {
+        name: name.into(),
+        flags,
+        alignment: Alignment::BYTE,
+        contents: Vec::new(),
+        size,
+        symbols: Vec::new(),
+    };
+    (size > 0).then_some(section)
+}
+
+fn full_arguments(session: &Session, run: &Run) -> Vec<OsString> {
+    let invocation = session.invocation;
+    let mut flags = Vec::new();
     // zig takes a dylib's default install name from the path of the output.
-    let needs_name = (invocation.has("-shared") || invocation.has("-dynamiclib")) && !invocation.has("-install_name");
-    let name = ["-Xlinker".into(), "-install_name".into(), "-Xlinker".into(), invocation.output.clone().into()];
-    session.words(reservation, name.into_iter().filter(|_| needs_name))
+    if (invocation.has("-shared") || invocation.has("-dynamiclib")) && !invocation.has("-install_name") {
+        flags.extend(["-Xlinker".into(), "-install_name".into(), "-Xlinker".into(), invocation.output.clone().into()]);
+    }
+    // The generated object comes last, and must not be taken for a source.
+    if invocation.has_sources {
+        flags.extend(["-x".into(), "none".into()]);
+    }
+    session.arguments(run, flags)
 }
 
 impl Linker for Zig {
     fn parse(&self, arguments: &mut Arguments) -> Result<Invocation, Error> {
-        let words = &arguments.words;
-        let mut invocation = Invocation::parse(&mut Arguments { words: translate(words), ..*arguments })?;
-        let other_system = |pair: &[OsString]| {
-            pair[0] == "-target"
-                && !["macos", "darwin", "ios", "native"].iter().any(|os| pair[1].to_string_lossy().contains(os))
-        };
-        invocation.makes_image &=
-            words.first().is_some_and(|first| first == "cc" || first == "c++") && !words.windows(2).any(other_system);
-        (invocation.map, invocation.dependency_info) = (None, None);
+        let command = Command::parse(&arguments.words);
+        let mut words = command.linker_words.clone();
+        if let Some(arch) = command.arch() {
+            words.extend(["-arch".into(), arch.into()]);
+        }
+        if let Some(root) = command.sysroot {
+            words.extend(["-syslibroot".into(), root]);
+        }
+        let mut invocation = Invocation::parse(&mut Arguments { words, ..*arguments })?;
+        invocation.makes_image &= command.links;
+        invocation.has_sources = !command.sources.is_empty();
+        invocation.map = None;
+        invocation.dependency_info = None;
         // A later `-o` wins, so the user's can stay.
-        invocation.words = words.iter().filter(|word| *word != "-Wl,-no_dtrace_dof").cloned().collect();
+        invocation.words = arguments.words.iter().filter(|word| *word != "-Wl,-no_dtrace_dof").cloned().collect();
         Ok(invocation)
     }
 
-    fn extend(&self, reservation: &mut Reservation, inputs: &Inputs, cpu: Cpu) {
+    /// The objects serve only to be read. zig compiles each source again for the link, into its own cache, where the
+    /// debug map can find it.
+    fn compile(&self, job: &Job, scratch: &Scratch, universe: &mut Universe) -> Result<bool, Error> {
+        let command = Command::parse(&job.arguments.words);
+        for (index, source) in command.sources.into_iter().enumerate() {
+            // Standard input can be read only once.
+            if source.path == "-" {
+                universe.has_blind_spot = true;
+                continue;
+            }
+            let object = scratch.path(&format!("source{index}.o"));
+            let mut arguments = command.compiler_words.clone();
+            if let Some(language) = source.language {
+                arguments.extend(["-x".into(), language]);
+            }
+            arguments.extend(["-c".into(), source.path, "-o".into(), object.clone().into()]);
+            match job.host.run(LinkerCommand { is_quiet: true, ..job.command(arguments) }) {
+                Err(Error::LinkerFailed(_)) => return Ok(false),
+                result => result?,
+            }
+            universe.add_compiled(&object)?;
+        }
+        Ok(true)
+    }
+
+    fn extend(&self, reservation: &mut Reservation, session: &Session, universe: &Universe) -> Result<(), Error> {
         // zig merges every section of code into `__text`.
         reservation.thunk_flags = 0;
-        inputs.read(|probes| probes.dtrace);
-        let mut kinds = BTreeMap::new();
-        for unit in
-            inputs.units.iter().filter(|unit| unit.probes().dtrace && unit.cpu.is_some_and(|own| own.same_family(cpu)))
-        {
-            let Ok(object) = unit.object() else { continue };
-            kinds.extend(object.type_symbols().iter().map(|symbol| (symbol.as_str(), SiteKind::Probe)));
-            kinds.extend(object.sites().iter().map(|site| (site.symbol.as_str(), site.symbol.kind())));
-        }
-        let Some(handler) = arch::for_cpu_type(cpu.family).filter(|_| !kinds.is_empty()) else { return };
-        let (mut contents, mut symbols) = (Vec::new(), Vec::new());
-        for (name, kind) in kinds {
-            symbols.push(NewSymbol { name: name.into(), offset: Offset(contents.len() as u64), thumb: false });
-            contents.extend(handler.thunk(Mode::Main, Flow::Call, kind).code);
-        }
-        let (flags, alignment) = (CODE_FLAGS | S_ATTR_NO_DEAD_STRIP, Alignment::from_bytes(4).unwrap_or_default());
-        reservation.symbols = Some(NewSection {
-            name: STUB_SECTION.to_owned(),
-            flags,
-            alignment,
-            size: contents.len() as u64,
-            contents,
-            symbols,
-        });
+        let objects = objects(universe)?;
+        reservation.extra.extend(stubs(&objects, session));
+        reservation.extra.extend(room_for_stream(&objects, MACHO_RECORDS));
+        reservation.extra.extend(room_for_stream(&objects, MACHO_DESCRIPTORS));
+        Ok(())
     }
 
-    fn command(&self, session: &Session, _inputs: &Inputs, reservation: &Reservation) -> Vec<OsString> {
-        with_local_symbols(&full_command(session, reservation))
+    fn arguments(&self, session: &Session, _universe: &Universe, run: &Run) -> Vec<OsString> {
+        with_local_symbols(&full_arguments(session, run))
     }
 
-    fn locate(
+    fn account<'i, 'a>(
         &self,
         session: &Session,
-        inputs: &mut Inputs,
-        reservation: &Reservation,
-        runner: &mut Runner,
-    ) -> Result<Located, Error> {
-        let files = Files::default();
-        let image = MachO::parse(files.map(session.scratch.image())?).at(&session.invocation.output)?;
-        if session.job.link.profile_dir.is_some() && inputs.units.iter().any(|unit| unit.probes().pseudo) {
-            return Err(Error::Unsupported(
-                "--profile-dir needs a linker that says which weak copies won, and zig does not".into(),
-            ));
-        }
-        if session.cpu.family == Cpu::ARM64
-            && image.sections().iter().filter(|s| s.is_code()).map(|s| s.size).sum::<u64>() >= BRANCH_RANGE
-        {
-            return Err(Error::Unsupported(
-                "with zig, the code of an arm64 image with probes must be under 128 MiB".into(),
-            ));
-        }
-        let mut located = Located::default();
-        if let Some(first) = reservation.symbols.as_ref().and_then(|section| section.symbols.first()) {
-            let symbol = image.symbols().find(|symbol| symbol.section().is_some() && symbol.name() == first.name);
-            let missing = || {
-                Error::Unsupported("zig left out the symbols that locate the probes; strip the image afterwards".into())
-            };
-            located.extra_section = symbol.ok_or_else(missing)?.address;
-            let is_site = self.site_check(&image, reservation, &located);
-            let found = find::find_functions(&image, inputs, &is_site, &mut located);
-            let all = find::count_branches(&image, &stubs(reservation, located.extra_section).into_values().collect());
-            if all > found {
-                let (output, lost) = (session.invocation.output.display(), all - found);
-                located.warnings.push(format!(
-                    "{output}: {lost} of {all} sites cannot be traced, since zig does not list the functions around them"
-                ));
-            }
-        }
+        universe: &mut Universe<'i, 'a>,
+        run: &Run,
+        image: &MachO,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<Evidence<'i, 'a>, Error> {
+        let _span = tracing::debug_span!("locate").entered();
+        let units = objects(universe)?.into_iter().map(|(unit, _)| unit).collect();
+        let stubs = run.reservation.extra.iter().find(|section| section.name == STUB_SECTION);
+        let ledger = evidence::account(units, stubs, image, &session.invocation.output, warnings)?;
         // Symbols do not move code, so the addresses hold for the image that the user asked for.
-        let words = full_command(session, reservation);
-        if words != with_local_symbols(&words) {
-            runner.repeat(&words)?;
+        let arguments = full_arguments(session, run);
+        if arguments != with_local_symbols(&arguments) {
+            crate::scratch::remove(session.scratch.image());
+            session.job.host.repeat(|| session.command(run, arguments.clone()))?;
         }
-        Ok(located)
-    }
-
-    fn names_winners(&self) -> bool {
-        false
-    }
-
-    fn site_check<'i>(&self, image: &'i MachO, reservation: &'i Reservation, located: &Located) -> SiteCheck<'i> {
-        let stubs = stubs(reservation, located.extra_section);
-        Box::new(move |object, site, function| {
-            let (address, stub) = (function + site.branch.start, stubs.get(site.symbol.as_str().as_bytes()));
-            let branch = object
-                .handler()
-                .zip(stub)
-                .and_then(|(handler, &stub)| handler.redirect(&site.branch, address, stub).ok());
-            branch.zip(image.code_at(address)).is_some_and(|(branch, (_, code))| code.starts_with(&branch))
-        })
+        Ok(Evidence::Complete(ledger))
     }
 
     fn tidy(&self, editor: &mut ImageEditor) -> Result<(), FormatError> {

@@ -1,0 +1,97 @@
+//! The driver's side of a [`Backend`].
+//!
+//! A backend stays on the caller's thread, since a linker in the same process may need its stack and its thread-local
+//! state. The driver runs on a pool of its own and sends it requests, so it can work while the linker does.
+
+use std::cell::Cell;
+use std::ffi::OsString;
+use std::sync::mpsc::{Receiver, Sender, channel};
+
+use crate::job::Setting;
+use crate::{Backend, Error, LinkerCommand};
+
+type Request = Box<dyn FnOnce(&mut dyn Backend) + Send>;
+
+pub(crate) struct Host {
+    requests: Sender<Request>,
+    has_run: Cell<bool>,
+}
+
+/// Runs `driver` on other threads, and answers its requests on this one.
+pub(crate) fn serve<T: Send>(
+    backend: &mut dyn Backend,
+    setting: Setting,
+    driver: impl FnOnce(&Host) -> Result<T, Error> + Send,
+) -> Result<T, Error> {
+    let mut result = Err(Error::Cancelled);
+    let work = |pool: &rayon::ThreadPool| {
+        pool.in_place_scope(|scope| {
+            let (requests, received) = channel::<Request>();
+            scope.spawn(|_| result = driver(&Host { requests, has_run: Cell::new(false) }));
+            for request in received {
+                request(backend);
+            }
+        });
+    };
+    // With zero, rayon asks the environment.
+    let threads = if setting.owns_process { 0 } else { std::thread::available_parallelism().map_or(1, usize::from) };
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads);
+    pool.build_scoped(rayon::ThreadBuilder::run, work).map_err(|error| Error::Threads(error.to_string()))?;
+    result
+}
+
+impl Host {
+    fn send<T: Send + 'static>(&self, request: impl FnOnce(&mut dyn Backend) -> T + Send + 'static) -> Receiver<T> {
+        let (answer, answered) = channel();
+        // If the backend has panicked, no answer comes, and the link ends as cancelled.
+        _ = self.requests.send(Box::new(move |backend| _ = answer.send(request(backend))));
+        answered
+    }
+
+    fn ask<T: Send + 'static>(&self, request: impl FnOnce(&mut dyn Backend) -> T + Send + 'static) -> Result<T, Error> {
+        self.send(request).recv().map_err(|_| Error::Cancelled)
+    }
+
+    /// Fails if the link is to stop. It comes before the first temporary file, so that signals are caught from then on.
+    pub fn check_cancelled(&self) -> Result<(), Error> {
+        self.ask(|backend| backend.check_cancelled())?
+    }
+
+    pub fn can_run(&self) -> Result<bool, Error> {
+        Ok(!self.has_run.get() || self.ask(|backend| backend.can_run_again())?)
+    }
+
+    pub fn variable(&self, name: &'static str) -> Result<Option<OsString>, Error> {
+        self.ask(move |backend| backend.variable(name))
+    }
+
+    /// Runs the linker, and `work` at the same time.
+    pub fn run_while<T>(&self, command: LinkerCommand, work: impl FnOnce() -> T) -> Result<T, Error> {
+        if !self.can_run()? {
+            return Err(Error::CannotRunAgain);
+        }
+        self.has_run.set(true);
+        let finished = self.send(move |backend| {
+            let _span = tracing::debug_span!("linker").entered();
+            tracing::trace!(arguments = ?command.arguments);
+            backend.check_cancelled()?;
+            let result = backend.run(&command);
+            backend.check_cancelled().and(result)
+        });
+        let done = work();
+        finished.recv().map_err(|_| Error::Cancelled)??;
+        Ok(done)
+    }
+
+    pub fn run(&self, command: LinkerCommand) -> Result<(), Error> {
+        self.run_while(command, || ())
+    }
+
+    /// Runs a link again quietly, and once more aloud only to show why it fails.
+    pub fn repeat(&self, command: impl Fn() -> LinkerCommand) -> Result<(), Error> {
+        match self.run(LinkerCommand { is_quiet: true, ..command() }) {
+            Err(Error::LinkerFailed(_)) if self.can_run()? => self.run(command()),
+            result => result,
+        }
+    }
+}

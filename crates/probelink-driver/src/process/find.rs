@@ -1,0 +1,61 @@
+//! Which program to run.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use probelink_files::path_of;
+
+use crate::Error;
+
+const DEFAULT: &str = "ld64.lld";
+
+fn is_self(path: &Path) -> bool {
+    env::current_exe().and_then(|own| same_file::is_same_file(own, path)).is_ok_and(|same| same)
+}
+
+fn on_path(name: &OsStr) -> Option<PathBuf> {
+    which::which_all_global(name).ok()?.find(|path| !is_self(path))
+}
+
+/// The version in a name such as `clang-22`.
+fn version_in(file_name: &OsStr, name: &OsStr) -> Option<u32> {
+    file_name.to_str()?.strip_prefix(name.to_str()?)?.strip_prefix('-')?.parse().ok()
+}
+
+/// The program `name` on the PATH, or else the newest with a version after that name, as Debian installs LLVM's tools.
+/// It is never the running program, under any of its names.
+pub fn find_tool(name: impl AsRef<OsStr>) -> Option<PathBuf> {
+    let name = name.as_ref();
+    on_path(name).or_else(|| {
+        let path = env::var_os("PATH")?;
+        let files = env::split_paths(&path).filter_map(|folder| folder.read_dir().ok()).flatten().flatten();
+        let mut versions: Vec<u32> = files.filter_map(|file| version_in(&file.file_name(), name)).collect();
+        versions.sort_unstable();
+        versions.iter().rev().find_map(|version| on_path(format!("{}-{version}", name.display()).as_ref()))
+    })
+}
+
+/// Every Rust toolchain ships lld under each of its names.
+fn in_rust_toolchain(name: &OsStr) -> Option<PathBuf> {
+    let rustc = env::var_os("RUSTC").unwrap_or("rustc".into());
+    let printed = Command::new(rustc).args(["--print", "sysroot"]).stderr(Stdio::null()).output().ok()?.stdout;
+    let targets = path_of(printed.trim_ascii_end()).join("lib/rustlib").read_dir().ok()?;
+    targets.flatten().map(|target| target.path().join("bin/gcc-ld").join(name)).find(|path| path.is_file())
+}
+
+pub(crate) fn find_linker(named: Option<&OsStr>) -> Result<PathBuf, Error> {
+    let from_environment: Option<OsString> = env::var_os("PROBELINK_LINKER").filter(|name| !name.is_empty());
+    let name = named.or(from_environment.as_deref()).unwrap_or(OsStr::new(DEFAULT));
+    let missing = |reason: &str| Error::NoLinker(format!("{} {reason}", name.display()));
+    if !name.as_encoded_bytes().contains(&b'/') {
+        let found = find_tool(name).or_else(|| in_rust_toolchain(name));
+        return found.ok_or_else(|| missing("is neither on the PATH nor in a Rust toolchain"));
+    }
+    match Path::new(name) {
+        path if which::which(path).is_err() => Err(missing("is not a program")),
+        path if is_self(path) => Err(missing("is probelink itself")),
+        path => Ok(path.to_owned()),
+    }
+}

@@ -1,0 +1,115 @@
+//! The linker's ELF or PE image, and the sections that are to be replaced in it.
+
+use std::borrow::Cow;
+use std::io::Write;
+use std::path::Path;
+
+use object::{Architecture, BinaryFormat, CompressionFormat, Object, ObjectKind, ObjectSection};
+use probelink::Streams;
+use probelink::comdat::pseudo::ByteOrder;
+use probelink::section_names::{DESCRIPTORS, RECORDS};
+use probelink_files::At;
+use probelink_formats::elf::Elf;
+use probelink_formats::pe::Pe;
+use probelink_formats::{FileKind, FormatError};
+
+use super::compiled::{Function, functions_of};
+use crate::Error;
+
+pub(super) struct Image<'m> {
+    pub path: &'m Path,
+    bytes: &'m [u8],
+    file: object::File<'m>,
+    /// As they are to be stored.
+    replacements: Vec<(&'static str, Vec<u8>)>,
+}
+
+impl<'m> Image<'m> {
+    /// None for anything but a linked ELF or PE file, as after `--oformat=binary` or `--lto-emit-llvm`.
+    pub fn parse(path: &'m Path, bytes: &'m [u8]) -> Result<Option<Self>, Error> {
+        if !matches!(FileKind::of(bytes), FileKind::Elf | FileKind::Pe) {
+            return Ok(None);
+        }
+        let file = object::File::parse(bytes).map_err(FormatError::from).at(path)?;
+        let is_linked = file.kind() != ObjectKind::Relocatable;
+        Ok(is_linked.then_some(Self { path, bytes, file, replacements: Vec::new() }))
+    }
+
+    pub fn is_pe(&self) -> bool {
+        self.file.format() == BinaryFormat::Pe
+    }
+
+    pub fn byte_order(&self) -> ByteOrder {
+        if self.file.is_little_endian() { ByteOrder::Little } else { ByteOrder::Big }
+    }
+
+    /// Whether its linker leaves instructions where the compiler put them. RISC-V's, for one, deletes some.
+    pub fn keeps_code_intact(&self) -> bool {
+        matches!(
+            self.file.architecture(),
+            Architecture::X86_64 | Architecture::I386 | Architecture::Aarch64 | Architecture::Arm
+        )
+    }
+
+    pub fn has_probes(&self) -> bool {
+        self.is_changed() || [RECORDS, DESCRIPTORS].iter().any(|name| self.file.section_by_name(name).is_some())
+    }
+
+    pub fn is_changed(&self) -> bool {
+        !self.replacements.is_empty()
+    }
+
+    /// The contents of a section, uncompressed; nothing if there is none.
+    pub fn section(&self, name: &str) -> Result<Cow<'m, [u8]>, Error> {
+        let Some(section) = self.file.section_by_name(name) else { return Ok(Cow::Borrowed(&[])) };
+        Ok(section.uncompressed_data().map_err(FormatError::from).at(self.path)?)
+    }
+
+    pub fn functions(&self) -> Result<Vec<Function<'m>>, Error> {
+        Ok(functions_of(&self.file).at(self.path)?)
+    }
+
+    /// From the start of `function` to the end of its section.
+    pub fn code_of(&self, function: &Function) -> Result<&'m [u8], Error> {
+        let section = self.file.section_by_index(function.section).map_err(FormatError::from).at(self.path)?;
+        let code = section.data().map_err(FormatError::from).at(self.path)?;
+        Ok(code.get(function.extent.start.wrapping_sub(section.address()) as usize..).unwrap_or(&[]))
+    }
+
+    pub fn set_streams(&mut self, streams: &Streams) -> Result<(), Error> {
+        self.set_section(RECORDS, &streams.records)?;
+        self.set_section(DESCRIPTORS, &streams.descriptors)
+    }
+
+    /// A section that the linker has compressed stays compressed.
+    pub fn set_section(&mut self, name: &'static str, contents: &[u8]) -> Result<(), Error> {
+        if *self.section(name)? == *contents {
+            return Ok(());
+        }
+        let stored = self.file.section_by_name(name).map(|section| section.compressed_file_range());
+        let is_compressed = matches!(stored, Some(Ok(range)) if range.format != CompressionFormat::None);
+        let stored = if is_compressed { self.compress(contents).at(self.path)? } else { contents.to_vec() };
+        self.replacements.push((name, stored));
+        Ok(())
+    }
+
+    fn compress(&self, contents: &[u8]) -> std::io::Result<Vec<u8>> {
+        let header = Elf::parse(self.bytes).map_err(std::io::Error::other)?.zlib_header(contents.len() as u64);
+        let mut encoder = flate2::write::ZlibEncoder::new(header, flate2::Compression::fast());
+        encoder.write_all(contents)?;
+        encoder.finish()
+    }
+
+    /// The whole file, with the replacements.
+    pub fn finish(&self) -> Result<Cow<'m, [u8]>, Error> {
+        let _span = tracing::debug_span!("rewrite").entered();
+        let sections: Vec<(&str, &[u8])> =
+            self.replacements.iter().map(|(name, stored)| (*name, &stored[..])).collect();
+        let rewritten = match self.is_pe() {
+            _ if sections.is_empty() => return Ok(Cow::Borrowed(self.bytes)),
+            true => Pe::parse(self.bytes).and_then(|image| image.with_sections(&sections)),
+            false => Elf::parse(self.bytes).and_then(|image| image.with_sections(&sections)),
+        };
+        Ok(Cow::Owned(rewritten.at(self.path)?))
+    }
+}

@@ -1,0 +1,32 @@
+//! Seeded programs under random combinations of compiler and linker flags.
+
+mod dtrace;
+mod program;
+mod pseudo;
+
+use fastrand::Rng;
+use program::{FILES, Program};
+use testkit::{Work, repository};
+
+/// A folder with the sources of a random program.
+fn sources(random: &mut Rng) -> Work {
+    let work = Work::with(["probe.h", "native.c"].map(|name| repository("tests/fixtures").join(name)));
+    for (name, text) in FILES.iter().zip(Program::new(random).sources) {
+        work.write(&format!("{name}.c"), text);
+    }
+    work
+}
+
+/// Each of `flags`, half of the time.
+fn some_of(random: &mut Rng, flags: &[&str]) -> String {
+    flags.iter().filter(|_| random.bool()).copied().collect::<Vec<_>>().join(" ")
+}
+
+/// The LTO flag of each of `FILES`: none, all thin, all full, or mixed.
+fn lto_flags(random: &mut Rng) -> [&'static str; 5] {
+    const MODES: [&str; 3] = ["", "-flto=thin", "-flto"];
+    match random.usize(..5) {
+        mode @ 0..3 => [MODES[mode]; 5],
+        _ => FILES.map(|_| MODES[random.usize(..3)]),
+    }
+}

@@ -1,0 +1,156 @@
+//! Pseudo probes in all three formats. The judges are the objects, the image's symbol table, and llvm-profgen.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fastrand::Rng;
+use object::{Object, ObjectSymbol};
+use probelink::comdat::pseudo::Guid;
+use testkit::Linker::{Ld64, Lld, Zig};
+use testkit::{Target, Work, seeds};
+
+use super::{FILES, lto_flags, some_of, sources};
+use crate::reference::profile::{descriptors, equals_profgen, records};
+use crate::{Product, section};
+
+/// Without DTrace: a site is a store, so that each probe still makes its function's code differ.
+const PROBE_H: &str = "extern volatile int sink;\n#define KEEP __attribute__((noinline))\n#define REFER(p)\n\
+    #define CALL(p, n, x) (sink = (x) + sizeof #p #n)\n#define FIRE CALL\n#define ON(p, n) sink\n#define SECTION(name)\n";
+const INPUTS: &str = "main.o other.o third.o libcase.a";
+
+fn compile(work: &Work, target: Target, flags: &str, lto: [&str; 5]) {
+    for (name, lto) in FILES.iter().zip(lto) {
+        let compiler = target.compiler().inside(work.path("")).words("-gline-tables-only -fpseudo-probe-for-profiling");
+        compiler.words(&format!("{flags} {lto} {name}.c")).ok();
+    }
+    _ = std::fs::remove_file(work.path("libcase.a"));
+    let format = if target.0.ends_with("64-23") { "darwin" } else { "gnu" };
+    work.run("llvm-ar-22").words(&format!("--format={format} rcs libcase.a libone.o libtwo.o")).ok();
+}
+
+/// For each function of a file, its records.
+fn records_by_owner(file: &[u8]) -> BTreeMap<Guid, BTreeSet<Vec<u8>>> {
+    use object::ObjectSection;
+    let mut by_owner = BTreeMap::<_, BTreeSet<_>>::new();
+    let file = object::File::parse(file).unwrap();
+    for section in file.sections().filter(|own| matches!(own.name(), Ok(".pseudo_probe" | "__probes"))) {
+        for (owner, bytes, _) in records(section.data().unwrap()) {
+            assert!(by_owner.entry(owner).or_default().insert(bytes.to_vec()), "a record is there twice");
+        }
+    }
+    by_owner
+}
+
+/// Requires that each function of the image has the records of one of its copies, and that nothing else has any.
+/// `winners` names the object for the functions whose copies differ.
+fn has_exact_records(work: &Work, winners: &[(&str, &str)], case: &str) {
+    let image = work.read("out");
+    let in_image = records_by_owner(&image);
+    let objects = FILES.map(|name| records_by_owner(&work.read(&format!("{name}.o"))));
+    let file = object::File::parse(&*image).unwrap();
+    let mut by_address = BTreeMap::<u64, BTreeSet<Guid>>::new();
+    for symbol in file.symbols().filter(|symbol| symbol.section_index().is_some()) {
+        let guid = Guid::of(symbol.name_bytes().unwrap());
+        if objects.iter().any(|object| object.contains_key(&guid)) {
+            by_address.entry(symbol.address()).or_default().insert(guid);
+        }
+    }
+    // In Mach-O, each of several folded functions keeps its records. Elsewhere one does.
+    for names in by_address.values() {
+        let wanted = if file.format() == object::BinaryFormat::MachO { names.len() } else { 1 };
+        assert_eq!(names.iter().filter(|name| in_image.contains_key(name)).count(), wanted, "{case}: {names:?}");
+    }
+    for (owner, own) in &in_image {
+        assert!(by_address.values().any(|names| names.contains(owner)), "{case}: {owner} is not in the image");
+        assert!(objects.iter().any(|object| object.get(owner) == Some(own)), "{case}: {owner} has mixed records");
+    }
+    for (name, object) in winners {
+        let copy = &objects[FILES.iter().position(|file| file == object).unwrap()];
+        for guid in [Guid::of(name.as_bytes()), Guid::of(format!("_{name}").as_bytes())] {
+            assert!(
+                in_image.get(&guid).is_none_or(|own| copy.get(&guid) == Some(own)),
+                "{case}: {name} is not that of {object}"
+            );
+        }
+    }
+}
+
+fn has_exact_descriptors(work: &Work, case: &str) {
+    let image = work.read("out");
+    let stream = |names: [&str; 2]| names.iter().find_map(|name| section(&image, name)).unwrap().1;
+    let mentioned: BTreeSet<Guid> =
+        records(&stream([".pseudo_probe", "__probes"])).into_iter().flat_map(|record| record.2).collect();
+    let described = descriptors(&stream([".pseudo_probe_desc", "__probe_descs"]));
+    assert_eq!(described.iter().collect::<BTreeSet<_>>().len(), described.len(), "{case}");
+    assert_eq!(described.iter().map(|entry| entry.0).collect::<BTreeSet<_>>(), mentioned, "{case}");
+    assert_eq!(described.iter().filter(|entry| entry.0 == Guid::of(b"hook")).count(), 1, "{case}");
+}
+
+fn links_for(target: &str, random: &mut Rng, has_lto: bool) -> Vec<String> {
+    let gc = some_of(random, &["--gc-sections"]);
+    let icf = some_of(random, &["--icf=all"]);
+    let optimisation = random.choice(["ref,icf", "ref,noicf", "noref"]).unwrap();
+    let (lld, others) = match target {
+        "elf" => {
+            (format!("ld.lld-22 -- {icf} {gc}"), vec![format!("ld.bfd -- {gc}"), format!("ld.gold -- {gc} {icf}")])
+        }
+        "mingw" => (format!("ld.lld-22 -- -m i386pep {icf} {gc}"), vec![format!("x86_64-w64-mingw32-ld -- {gc}")]),
+        _ => {
+            return vec![format!(
+                "lld-link-22 -- /opt:{optimisation} /debug:dwarf /entry:main /subsystem:console /out:out"
+            )];
+        }
+    };
+    let linkers = [lld].into_iter().chain(others.into_iter().filter(|_| !has_lto));
+    linkers.map(|linker| format!("{linker} -e main -o out")).collect()
+}
+
+#[test]
+#[ignore = "needs reference tools"]
+fn random_programs_with_pseudo_probes() {
+    for seed in seeds(8) {
+        let random = &mut Rng::with_seed(seed);
+        let work = sources(random);
+        work.write("probe.h", PROBE_H);
+        work.write("main.c", work.text("main.c") + "volatile int sink;\nvoid __main(void) {}\n");
+        let defines = |file: &&str, name: &str| work.text(&format!("{file}.c")).contains(name);
+        let hook = FILES
+            .into_iter()
+            .find(|file| defines(file, "special"))
+            .or(FILES.into_iter().find(|file| defines(file, "usual")));
+        let winners = [("hook", hook.unwrap())];
+        let link = |linker: testkit::Run, case: &str| {
+            let finished = linker.words(INPUTS).finish();
+            assert!(finished.code == Some(0) && !finished.stderr.contains("probelink"), "{case}: {finished:?}");
+            work.probelink("check out").ok();
+            has_exact_descriptors(&work, case);
+        };
+
+        for target in ["elf", "coff", "mingw"] {
+            let flags = some_of(random, &["-ffunction-sections", "-O1"]);
+            let lto = if random.bool() { lto_flags(random) } else { [""; 5] };
+            compile(&work, Target(target), &flags, lto);
+            for command in links_for(target, random, lto != [""; 5]) {
+                let case = format!("seed {seed}, {target} {flags} {lto:?}, {command}");
+                let bare = command.replacen(" -- ", " ", 1);
+                let (program, words) = bare.split_once(' ').unwrap();
+                // COFF has no true weak definitions, so its linkers refuse some of these programs.
+                if target != "elf" && work.run(program).words(words).words(INPUTS).finish().code != Some(0) {
+                    continue;
+                }
+                link(work.probelink("link --linker").words(&command), &case);
+                equals_profgen(&work, &case);
+                if lto == [""; 5] {
+                    has_exact_records(&work, &winners, &case);
+                }
+            }
+        }
+        let target = Target(random.choice(["arm64-23", "x86_64-23"]).unwrap());
+        compile(&work, target, "-fvisibility=hidden", [""; 5]);
+        for linker in [Lld, Ld64, Zig] {
+            let flags = some_of(random, if linker == Lld { &["-dead_strip", "--icf=all"] } else { &["-dead_strip"] });
+            let case = format!("seed {seed}, {}, {linker:?} {flags}", target.0);
+            link(work.link(linker, Target(target.base()), &flags), &case);
+            has_exact_records(&work, &winners, &case);
+        }
+    }
+}
