@@ -1,11 +1,12 @@
 //! A link that goes wrong leaves no temporary file, no running child and no image that only looks finished.
 
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::Child;
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process, test_kill_process};
+use rustix::process::{Pid, Signal, kill_process};
 use testkit::Linker::RustLld;
-use testkit::{Fixture, Run, Work};
+use testkit::{Fixture, Run, Target, Work, tools};
 
 use crate::{ARM64, PROBELINK, Product};
 
@@ -44,20 +45,86 @@ fn a_map_that_lies_is_an_error_and_not_a_wrong_dof() {
     assert_eq!(work.names(), ["linker", "main.o"]);
 }
 
-#[test]
-fn a_signal_stops_the_linker_and_cleans_up() {
-    for signal in [Signal::INT, Signal::TERM] {
-        let work = with_linker("trap '' TERM; echo $$ > new; mv new pid; exec sleep 600");
-        let mut child = link(work.run(PROBELINK)).0.spawn().unwrap();
-        while !work.path("pid").exists() {
-            assert!(child.try_wait().unwrap().is_none());
-            std::thread::sleep(Duration::from_millis(5));
-        }
-        kill_process(Pid::from_child(&child), signal).unwrap();
-        assert_eq!(child.wait().unwrap().signal(), Some(signal.as_raw()));
-        assert!(test_kill_process(Pid::from_raw(work.text("pid").trim().parse().unwrap()).unwrap()).is_err());
-        assert_eq!(work.names(), ["linker", "main.o", "pid"]);
+/// Starts a link whose linker has finished its work, and then waits in a process under it, whose id is in `pid`.
+fn start_slow_link(work: &Work, mut command: Run) -> (Child, Pid) {
+    let mut child = command.0.spawn().unwrap();
+    while !work.path("pid").exists() {
+        assert!(child.try_wait().unwrap().is_none());
+        std::thread::sleep(Duration::from_millis(5));
     }
+    (child, Pid::from_raw(work.text("pid").trim().parse().unwrap()).unwrap())
+}
+
+const SLOW: &str = "trap '' TERM; sleep 600 & echo $! > new; mv new pid; wait";
+
+/// Waits for a process to be in one of `states`. One that is gone counts as `Z`.
+fn reaches(process: Pid, states: &str) {
+    let state = || {
+        let status = std::fs::read_to_string(format!("/proc/{}/stat", process.as_raw_nonzero()));
+        status.map_or('Z', |status| status.rsplit(") ").next().unwrap().chars().next().unwrap())
+    };
+    for _ in 0..2000 {
+        if states.contains(state()) {
+            return;
+        }
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    panic!("the process is in state {}, and not in one of {states}", state());
+}
+
+/// A shell that runs the tests in the background would make them ignore some signals.
+fn with_default_signals(work: &Work) -> Run {
+    work.run("env").words("--default-signal sh -c").arg("ulimit -c 0; exec \"$0\" \"$@\"").arg(PROBELINK)
+}
+
+#[test]
+fn a_signal_ends_the_linker_and_cleans_up_in_every_format() {
+    let formats =
+        [("elf", "ld.lld", "-e entry -o out"), ("coff", "lld-link", "/entry:entry /subsystem:console /out:out")];
+    for signal in [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM] {
+        let work = with_linker(SLOW);
+        let mut links = vec![(link(with_default_signals(&work)), work)];
+        for (target, linker, flags) in formats {
+            let work = with_linker(SLOW);
+            let command = with_default_signals(&work).words("link --linker ./linker --").words(flags);
+            let command =
+                command.args(Fixture::named("pseudo").inputs(Target(target))).env("REAL", tools::rust_lld(linker));
+            links.push((command, work));
+        }
+        for (command, work) in links {
+            let (mut child, helper) = start_slow_link(&work, command);
+            kill_process(Pid::from_child(&child), signal).unwrap();
+            assert_eq!(child.wait().unwrap().signal(), Some(signal.as_raw()));
+            reaches(helper, "Z");
+            assert_eq!(work.names(), ["linker", "main.o", "pid"]);
+        }
+    }
+}
+
+#[test]
+fn ctrl_z_stops_the_linker_too() {
+    let work = with_linker(SLOW);
+    let mut command = link(with_default_signals(&work));
+    // The kernel ignores the signal in a group that no shell could continue.
+    command.0.process_group(0);
+    let (mut child, helper) = start_slow_link(&work, command);
+    for (signal, states) in [(Signal::TSTP, "T"), (Signal::CONT, "SR")] {
+        kill_process(Pid::from_child(&child), signal).unwrap();
+        reaches(helper, states);
+        reaches(Pid::from_child(&child), states);
+    }
+    kill_process(helper, Signal::KILL).unwrap();
+    assert!(child.wait().unwrap().success());
+}
+
+#[test]
+fn an_ignored_signal_stays_ignored() {
+    let work = with_linker(SLOW);
+    let (mut child, helper) = start_slow_link(&work, link(work.run("env").args(["--ignore-signal=HUP", PROBELINK])));
+    kill_process(Pid::from_child(&child), Signal::HUP).unwrap();
+    kill_process(helper, Signal::KILL).unwrap();
+    assert!(child.wait().unwrap().success());
+    assert_eq!(work.sites("out").len(), 3);
 }
 
 /// A limit on file size stands in for a full disk. The linker lifts it for itself, so that our own writes meet it.

@@ -185,6 +185,16 @@ fn the_toolchains_linker_is_the_default() {
 }
 
 #[test]
+fn a_versioned_lld_comes_before_that_of_the_toolchain() {
+    let work = Work::default();
+    for version in [9, 22] {
+        work.script(&format!("ld64.lld-{version}"), &format!("echo {version}"));
+    }
+    let path = std::env::join_paths([work.path(""), tools::rust_lld("").join("../../../../../bin")]).unwrap();
+    assert_eq!(work.probelink("link -- -arch arm64 -v").env("PATH", path).ok(), "22\n");
+}
+
+#[test]
 fn warnings_and_phases_are_reported() {
     let work = Work::with(Fixture::named("two-signatures").inputs(ARM64));
     let messages = work.link(RustLld, ARM64, "main.o other.o").env("RUST_LOG", "debug").finish().stderr;

@@ -1,6 +1,8 @@
 //! Tests of the whole product. Those in `reference` need other tools, and run under `cargo xtask ci`.
 
 mod apply;
+mod backend;
+mod check;
 mod damage;
 mod dtrace;
 mod failure;

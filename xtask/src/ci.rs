@@ -35,6 +35,15 @@ fn try_cargo_install() -> Result<()> {
     try_installation(&work.path("bin"))
 }
 
+/// Fails if a program written against the released libraries would no longer compile.
+fn check_released_api() -> Result<()> {
+    const RELEASED: &str = "42ea880";
+    const LIBRARIES: [&str; 7] = ["", "-comdat", "-driver", "-dtrace", "-files", "-formats", "-query"];
+    let checker = run(tools::installed("semver-checks/bin/cargo-semver-checks")).inside(repository(""));
+    let checker = checker.words("semver-checks --default-features --release-type minor --baseline-rev").arg(RELEASED);
+    checker.args(LIBRARIES.map(|name| format!("--package=probelink{name}"))).show()
+}
+
 pub fn run_all() -> Result<()> {
     install::parts(install::FOR_CI)?;
     cargo("test --workspace --locked --no-fail-fast --tests -- --ignored").show()?;
@@ -43,6 +52,7 @@ pub fn run_all() -> Result<()> {
     cargo("check --locked --manifest-path fuzz/Cargo.toml --target-dir").arg(built("fuzz")).show()?;
     cargo("package --workspace --locked --allow-dirty --exclude xtask --exclude testkit --exclude probelink-examples")
         .show()?;
+    check_released_api()?;
     try_archive()?;
     try_cargo_install()
 }

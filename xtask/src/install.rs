@@ -8,10 +8,22 @@ use testkit::{Work, files_in, run, tools};
 
 use crate::real;
 
-pub const FOR_CI: &[&str] =
-    &["ld64", "lld17", "zig", "clang23", "emulator", "rust-darwin", "node", "tcl", "gtest", "gtest-elf"];
+pub const FOR_CI: &[&str] = &[
+    "ld64",
+    "lld17",
+    "zig",
+    "clang23",
+    "emulator",
+    "rust-darwin",
+    "node",
+    "tcl",
+    "tcl-thin",
+    "gtest",
+    "gtest-elf",
+    "semver-checks",
+];
 
-const DEBIAN_PACKAGES: &str = "clang-22 lld-15 lld-16 lld-19 lld-22 llvm-22 binutils-mingw-w64-x86-64 bpftool googletest g++ make cmake autoconf python3-venv time xz-utils binutils-source flex bison";
+const DEBIAN_PACKAGES: &str = "clang-14 clang-22 lld-15 lld-16 lld-19 lld-22 llvm-22 binutils-mingw-w64-x86-64 bpftool googletest g++ make cmake autoconf python3-venv time xz-utils binutils-source flex bison";
 
 fn debian_packages() -> Result<()> {
     if run("dpkg-query").arg("--status").words(DEBIAN_PACKAGES).text().is_err() {
@@ -89,7 +101,12 @@ fn part(name: &str, folder: &Path) -> Result<()> {
             npm_file("react-native-skia-apple-macos@154.0.0", member, &folder.join("libskia.a"))
         }
         "aix-ld" => aix_linker(folder),
-        "tcl" => real::tcl(folder),
+        "tcl" => real::tcl(folder, "-target arm64-apple-macos11"),
+        "tcl-thin" => real::tcl(folder, "-target x86_64-apple-macos11 -flto=thin"),
+        "semver-checks" => {
+            let install = crate::cargo("install --locked --debug cargo-semver-checks@0.51.0 --root").arg(folder);
+            install.show()
+        }
         "gtest" => real::googletest_for_macos(folder),
         "gtest-elf" => real::googletest_for_linux(folder),
         _ => bail!("there is no such part"),

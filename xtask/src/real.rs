@@ -26,7 +26,7 @@ fn defines(prefix: &str, names: &str) -> Vec<String> {
 }
 
 /// The portable part of Tcl 8.6, with a header from our own generator.
-pub fn tcl(folder: &Path) -> Result<()> {
+pub fn tcl(folder: &Path, flags: &str) -> Result<()> {
     debian_source("tcl8.6", &folder.join("source"))?;
     write_header(&folder.join("source/generic/tclDTrace.d"), &folder.join("tclDTrace.h"))?;
     let left_out = ["Test", "StubLib", "PkgConfig", "UniData", "Zlib", "Main", "LoadNone"];
@@ -36,7 +36,8 @@ pub fn tcl(folder: &Path) -> Result<()> {
     });
     compile_all(&sources, folder, || {
         run("clang-22")
-            .words("-target arm64-apple-macos11 -I. -Isource/generic -Isource/unix -Isource/libtommath -isystem")
+            .words(flags)
+            .words("-I. -Isource/generic -Isource/unix -Isource/libtommath -isystem")
             .arg(tools::macos_headers())
             .args(defines("HAVE_", "UNISTD_H SYS_TIME_H STDINT_H INTPTR_T UINTPTR_T"))
             .args(defines("HAVE_STRUCT_", "ADDRINFO SOCKADDR_STORAGE IN6_ADDR SOCKADDR_IN6"))

@@ -62,8 +62,11 @@ impl<'j> Job<'j> {
 
     /// The link with nothing for the pass to do.
     pub fn unchanged(&self, output: &Path) -> Result<Ending, Error> {
+        self.without_the_pass(self.own_arguments(), output)
+    }
+
+    pub fn without_the_pass(&self, arguments: Vec<OsString>, output: &Path) -> Result<Ending, Error> {
         let output = output.to_owned();
-        let arguments = self.own_arguments();
         if self.setting.owns_process && self.link.profile_dir.is_none() && arguments::fit_a_command(&arguments) {
             return Ok(Ending::LeftToCaller { output, arguments });
         }

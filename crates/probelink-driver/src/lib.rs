@@ -81,11 +81,11 @@ impl Link {
     /// Links, with the linker as a child process. On failure no new image is left behind.
     pub fn run(&self) -> Result<Outcome, Error> {
         let linker = process::find_linker(self.linker.as_deref())?;
-        let setting = Setting { linker: Some(&linker), owns_process: true };
+        let setting = Setting { linker: Some(&linker.path), owns_process: true };
         match host::serve(&mut Process::new(&linker), setting, |host| Job::run(self, setting, host))? {
             Ending::Linked { output, warnings } => Ok(Outcome::new(output, warnings)),
             Ending::LeftToCaller { output, arguments } => {
-                let mut command = Command::new(&linker);
+                let mut command = linker.command();
                 command.args(arguments);
                 Ok(Outcome { remaining: Some(command), ..Outcome::new(output, Vec::new()) })
             }

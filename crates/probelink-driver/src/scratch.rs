@@ -15,7 +15,7 @@ use probelink_formats::macho::Edits;
 use same_file::Handle;
 
 /// The folder of the image, and of the files that the linker names after it.
-const IMAGE_FOLDER: &str = "image";
+pub(crate) const IMAGE_FOLDER: &str = "image";
 /// Where LTO leaves its objects, unless the user has named a place.
 pub(crate) const LTO_OBJECTS: &str = "lto";
 /// What the user's map calls our generated object.

@@ -65,3 +65,23 @@ fn what_the_kernel_cannot_use_is_refused() {
     assert!(describe(&"p".repeat(53), &tagged(127)) && describe("int", "int"));
     assert!(!describe(&"p".repeat(54), "int") && !describe("shop", &tagged(128)) && !describe("pid", "int"));
 }
+
+/// Apple looks a function up among the stored names, newest first, and stores 127 bytes.
+#[test]
+fn a_name_of_127_bytes_joins_the_last_longer_one_that_was_cut_to_it() {
+    use probelink_dtrace::dof::{Builder, Dof};
+    use probelink_dtrace::{DataModel, SiteKind, Symbol};
+    let Ok(Some(Symbol::Site(site))) = Symbol::parse(b"___dtrace_probe$app$go$v1") else { panic!() };
+    let exact = format!("_{}", "f".repeat(127));
+    let longer = format!("{exact}g");
+    let mut builder = Builder::new("app", DataModel::Lp64);
+    for function in [&exact, &longer, &longer, &exact] {
+        builder.add_site(site, function.as_bytes()).unwrap();
+    }
+    let built = builder.finish().unwrap();
+    let dof = Dof::parse(built.dofs[0].bytes()).unwrap();
+    // Until it is filled, each slot holds its site's number.
+    let sites: Vec<Vec<i32>> =
+        dof.providers[0].records.iter().map(|own| own.sites(SiteKind::Probe).map(|slot| slot.0).collect()).collect();
+    assert_eq!(sites, [vec![2, 3], vec![1], vec![0]]);
+}

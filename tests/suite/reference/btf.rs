@@ -37,3 +37,18 @@ fn the_strict_readers_accept_both_sections() {
     let listing = work.run("llvm-objdump-22").words("-dlS carrier.o").ok();
     assert!(listing.contains("; /src/shop.c:") && listing.contains("quantity"), "{listing}");
 }
+
+/// The kernel refuses a parameter, or an element of an array, whose type has no size.
+#[test]
+#[ignore = "needs reference tools"]
+fn a_struct_by_value_is_no_forward_declaration() {
+    let work = Work::default();
+    let hex = |text: &str| text.bytes().map(|byte| format!("{byte:02x}")).collect::<String>();
+    let symbol = format!("__dtrace_probe$app$go$v1${}${}${}", hex("struct a"), hex("struct b *"), hex("struct c [2]"));
+    work.write("main.c", format!("void {symbol}(void); int main(void) {{ {symbol}(); return 0; }}"));
+    ARM64.compiler().inside(work.path("")).arg("main.c").ok();
+    work.link(Lld, ARM64, "main.o").ok();
+    work.probelink("btf out -o types").ok();
+    let dump = work.run("bpftool").words("btf dump file types").ok();
+    assert!(["STRUCT 'a' size=0", "FWD 'b'", "STRUCT 'c' size=0"].iter().all(|line| dump.contains(line)), "{dump}");
+}

@@ -2,9 +2,11 @@
 
 mod btf;
 mod debug;
+mod differential;
 mod inputs;
 mod profile;
 mod programs;
 mod random;
 mod real;
 mod recipes;
+mod ways_in;

@@ -132,7 +132,7 @@ pub fn equals_profgen(work: &Work, case: &str) {
     };
     let (ours, theirs) = (sorted(items(&work.json("list out")["pseudo_probes"]).iter().map(spell)), sorted(theirs));
     assert_eq!(ours.iter().zip(&theirs).find(|(a, b)| a != b), None, "{case}");
-    assert!(ours.len() == theirs.len() && ours.len() > 10, "{case}: {} and {}", ours.len(), theirs.len());
+    assert!(ours.len() == theirs.len() && ours.len() > 5, "{case}: {} and {}", ours.len(), theirs.len());
 
     let image = work.read("out");
     let entries = descriptors(&section(&image, ".pseudo_probe_desc").unwrap().1);

@@ -36,7 +36,7 @@ const OPERANDS: [(usize, &str); 4] = [
          -non_global_symbols_no_strip_list -force_symbols_weak_list -force_symbols_not_weak_list --reproduce \
          -A -O -Y -bitcode_process_mode -bitcode_symbol_map -multiply_defined_unused -sect_diff_relocs -seg1addr \
          -seg_addr_table_filename -max_default_common_align -segs_read_only_addr -segs_read_write_addr \
-         -unaligned_pointers -weak_reference_mismatches -source_version -kext_objects_dir -trace_file -executable_path",
+         -unaligned_pointers -weak_reference_mismatches",
     ),
 ];
 const FILE_FLAGS: [&str; 8] = [

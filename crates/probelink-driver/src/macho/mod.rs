@@ -84,9 +84,14 @@ struct Finished {
 pub(crate) fn link(mut job: Job, linker: &dyn Linker) -> Result<Ending, Error> {
     let invocation = &linker.parse(&mut job.arguments)?;
     let output = &invocation.output;
-    // Where no image can be written, the linker says so best.
-    if !invocation.makes_image || output.is_dir() || !folder_of(output).is_dir() {
+    if !invocation.makes_image {
         return job.unchanged(output);
+    }
+    if output.is_dir() || !folder_of(output).is_dir() {
+        // No image can be written, which the linker says best.
+        let mut arguments = job.own_arguments();
+        arguments.extend(linker.flag_to_pass_over_probes().map(OsString::from));
+        return job.without_the_pass(arguments, output);
     }
     let files = Files::default();
     let inputs = Inputs::new(&files, invocation.cpu);

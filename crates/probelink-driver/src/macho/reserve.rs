@@ -115,7 +115,10 @@ fn add_rooms_for_bitcode(rooms: &mut Vec<Room>, bitcode: &[&Unit]) {
 fn platform_command(session: &Session, universe: &Universe) -> Vec<u8> {
     let of_object = |unit: &Unit| Some(MachO::parse(unit.member.bytes).ok()?.platform_command()?.to_vec());
     let of_objects = || universe.direct.iter().chain(universe.expected.iter()).find_map(of_object);
-    session.invocation.platform().map(|platform| platform.load_command()).or_else(of_objects).unwrap_or(Vec::new())
+    match session.invocation.platform() {
+        Some(platform) => platform.load_command(),
+        None => of_objects().into_iter().flatten().collect(),
+    }
 }
 
 impl Reservation {

@@ -1,6 +1,5 @@
 //! The files that a link makes beside its image, with no trace of the scratch folder.
 
-use std::ffi::OsString;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -8,7 +7,7 @@ use std::path::{Path, PathBuf};
 use probelink_files::{At, folder_of, path_of, put_in_place, write_whole};
 
 use super::Session;
-use crate::scratch::{Traces, remove};
+use crate::scratch::{IMAGE_FOLDER, Traces, remove};
 use crate::{Error, LinkerCommand};
 
 pub(super) const MAP: &str = "map";
@@ -25,8 +24,11 @@ pub(super) fn write_reproducer(session: &Session) -> Result<(), Error> {
     if session.invocation.reproducer.is_empty() {
         return Ok(());
     }
-    let output: [OsString; 2] = ["-o".into(), session.scratch.image().into()];
-    let arguments = [&session.job.arguments.words[..], &output].concat();
+    let mut arguments = session.job.arguments.words.clone();
+    match arguments.iter().rposition(|word| word == "-o").and_then(|at| arguments.get_mut(at + 1)) {
+        Some(output) => *output = session.scratch.image().into(),
+        None => arguments.extend(["-o".into(), session.scratch.image().into()]),
+    }
     match session.job.host.run(LinkerCommand { is_quiet: true, ..session.job.command(arguments) }) {
         // The real link will say why.
         Ok(()) | Err(Error::LinkerFailed(_)) => remove(session.scratch.image()),
@@ -38,12 +40,13 @@ pub(super) fn write_reproducer(session: &Session) -> Result<(), Error> {
 /// Moves them to where the linker would have put them. A link that failed may lack any.
 pub(super) fn publish(session: &Session) -> Result<(), Error> {
     let Session { invocation, scratch, traces, .. } = session;
-    if let Some(path) = invocation.map.as_ref().filter(|_| scratch.path(MAP).exists()) {
-        write_whole(path, &traces.remove_from(&fs::read(scratch.path(MAP)).at(path)?))?;
-    }
+    // Before the map, as in ld64, which resolves the path of an output only if the file is there already.
     if let Some(path) = invocation.dependency_info.as_ref().filter(|_| scratch.path(DEPENDENCY_INFO).exists()) {
         let records = fs::read(scratch.path(DEPENDENCY_INFO)).at(path)?;
         write_whole(path, &dependency_records(&records, session))?;
+    }
+    if let Some(path) = invocation.map.as_ref().filter(|_| scratch.path(MAP).exists()) {
+        write_whole(path, &traces.remove_from(&fs::read(scratch.path(MAP)).at(path)?))?;
     }
     let folder = folder_of(scratch.image());
     for entry in folder.read_dir().at(folder)? {
@@ -75,21 +78,30 @@ fn move_out(from: &Path, to: &Path, traces: &Traces) -> Result<(), Error> {
 /// Each record is a byte for its kind, and a path that ends in NUL. The first, of kind 0, is a version.
 fn dependency_records(mut records: &[u8], session: &Session) -> Vec<u8> {
     let mut kept = Vec::new();
+    let mut outputs = Vec::new();
     while let [kind, rest @ ..] = records
         && let Some(end) = memchr::memchr(0, rest)
     {
         let path = &rest[..end];
         records = &rest[end + 1..];
-        let is_output = *kind == OUTPUT_RECORD;
-        let path = match &session.invocation.map {
-            _ if !session.traces.are_in(path) => path.to_vec(),
-            _ if is_output && path_of(path).parent().is_some_and(|parent| parent.ends_with("image")) => {
-                session.traces.remove_from(path)
-            }
-            Some(map) if is_output && path_of(path).ends_with(MAP) => map.as_os_str().as_bytes().to_vec(),
-            _ => continue,
-        };
-        kept.extend([&[*kind], &path[..], &[0]].concat());
+        if *kind == OUTPUT_RECORD {
+            outputs.extend(real_output(path, session));
+        } else if !session.traces.are_in(path) {
+            kept.extend([&[*kind], path, &[0]].concat());
+        }
+    }
+    outputs.sort();
+    for path in outputs {
+        kept.extend([&[OUTPUT_RECORD], &path[..], &[0]].concat());
     }
     kept
+}
+
+/// What the linker would have recorded in place of an output of our link.
+fn real_output(path: &[u8], session: &Session) -> Option<Vec<u8>> {
+    if !session.traces.are_in(path) || folder_of(path_of(path)).ends_with(IMAGE_FOLDER) {
+        return Some(session.traces.remove_from(path));
+    }
+    let map = session.invocation.map.as_ref().filter(|_| path_of(path).ends_with(MAP))?;
+    Some(map.canonicalize().as_ref().unwrap_or(map).as_os_str().as_bytes().to_vec())
 }

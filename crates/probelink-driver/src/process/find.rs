@@ -2,6 +2,7 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -45,17 +46,34 @@ fn in_rust_toolchain(name: &OsStr) -> Option<PathBuf> {
     targets.flatten().map(|target| target.path().join("bin/gcc-ld").join(name)).find(|path| path.is_file())
 }
 
-pub(crate) fn find_linker(named: Option<&OsStr>) -> Result<PathBuf, Error> {
+/// A linker to start.
+pub(crate) struct Program {
+    pub path: PathBuf,
+    /// What a shell would have called it. GNU ld starts its messages with that, and lld-link writes it into the PDB.
+    name: OsString,
+}
+
+impl Program {
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(&self.path);
+        command.arg0(&self.name);
+        command
+    }
+}
+
+pub(crate) fn find_linker(named: Option<&OsStr>) -> Result<Program, Error> {
     let from_environment: Option<OsString> = env::var_os("PROBELINK_LINKER").filter(|name| !name.is_empty());
     let name = named.or(from_environment.as_deref()).unwrap_or(OsStr::new(DEFAULT));
     let missing = |reason: &str| Error::NoLinker(format!("{} {reason}", name.display()));
     if !name.as_encoded_bytes().contains(&b'/') {
         let found = find_tool(name).or_else(|| in_rust_toolchain(name));
-        return found.ok_or_else(|| missing("is neither on the PATH nor in a Rust toolchain"));
+        let path = found.ok_or_else(|| missing("is neither on the PATH nor in a Rust toolchain"))?;
+        let is_first_on_path = which::which_global(name).is_ok_and(|first| first == path);
+        return Ok(Program { name: if is_first_on_path { name.into() } else { path.clone().into() }, path });
     }
     match Path::new(name) {
         path if which::which(path).is_err() => Err(missing("is not a program")),
         path if is_self(path) => Err(missing("is probelink itself")),
-        path => Ok(path.to_owned()),
+        path => Ok(Program { path: path.to_owned(), name: name.into() }),
     }
 }

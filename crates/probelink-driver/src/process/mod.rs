@@ -10,12 +10,11 @@ mod signals;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Seek, Write};
-use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use family::Family;
-pub(crate) use find::find_linker;
 pub use find::find_tool;
+pub(crate) use find::{Program, find_linker};
 use probelink_files::At;
 use signals::{Event, Signals};
 use tempfile::NamedTempFile;
@@ -25,7 +24,7 @@ use crate::scratch::Traces;
 use crate::{Backend, Error, LinkerCommand};
 
 pub(crate) struct Process<'p> {
-    linker: &'p Path,
+    linker: &'p Program,
     /// Caught from the first use on, which a link without probes never makes.
     signals: Option<Signals>,
 }
@@ -80,20 +79,20 @@ fn pass_on(captured: Option<File>, traces: Option<&Traces>, mut stream: impl Wri
 }
 
 impl<'p> Process<'p> {
-    pub fn new(linker: &'p Path) -> Self {
+    pub fn new(linker: &'p Program) -> Self {
         Self { linker, signals: None }
     }
 
     fn signals(&mut self) -> Result<&mut Signals, Error> {
         Ok(match &mut self.signals {
             Some(signals) => signals,
-            none => none.insert(Signals::catch().at(self.linker)?),
+            none => none.insert(Signals::catch().at(&self.linker.path)?),
         })
     }
 
     fn wait(&mut self, child: &mut Child) -> Result<(), Error> {
         loop {
-            match child.try_wait().at(self.linker)? {
+            match child.try_wait().at(&self.linker.path)? {
                 Some(status) if status.success() => return Ok(()),
                 Some(status) => return Err(Error::LinkerFailed(status)),
                 None => {}
@@ -112,8 +111,8 @@ impl<'p> Process<'p> {
 
 impl Backend for Process<'_> {
     fn run(&mut self, command: &LinkerCommand) -> Result<(), Error> {
-        let linker = self.linker;
-        let mut child = Command::new(linker);
+        let linker = &self.linker.path;
+        let mut child = self.linker.command();
         let _response_file = pass_arguments(&mut child, command).at(&std::env::temp_dir())?;
         let output = capture(&io::stdout(), command).at(&std::env::temp_dir())?;
         let errors = capture(&io::stderr(), command).at(&std::env::temp_dir())?;

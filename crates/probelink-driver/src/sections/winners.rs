@@ -100,7 +100,7 @@ impl<'j, 'i, 'a> Judge<'j, 'i, 'a> {
     }
 
     fn winners(&mut self, owner: Guid, mut claimants: Vec<Claimant<'j>>) -> Result<Vec<Claimant<'j>>, Error> {
-        let symbols = self.symbols.remove(&owner).unwrap_or(Vec::new());
+        let symbols = std::mem::take(self.symbols.entry(owner).or_default());
         let mut winners = Vec::new();
         if !self.has_all_symbols {
             let is_unlisted = |own: &mut Claimant| symbols.is_empty() || own.binding() == Binding::Local;

@@ -282,7 +282,7 @@ pub fn discardable_object(name: &str, contents: &[u8]) -> Vec<u8> {
         flags: SymbolFlags::None,
     });
     // Writing fails only past COFF's 32-bit sizes, and a linker refuses the empty file that this then gives.
-    let mut bytes = object.write().unwrap_or(Vec::new());
+    let Ok(mut bytes) = object.write() else { return Vec::new() };
     // The writer needs a machine. The first field says which, and zero is any.
     if let Some(machine) = bytes.get_mut(..2) {
         machine.fill(0);

@@ -41,7 +41,13 @@ impl Types {
     }
 
     fn whole(&mut self, spelled: &CType) -> TypeId {
-        let mut id = self.base(&spelled.base);
+        let mut id = match &spelled.base {
+            // The kernel wants a size for whatever is not behind a pointer, and a DOF knows nothing of the members.
+            BaseType::Tag(kind @ (TagKind::Struct | TagKind::Union), name) if spelled.pointers == 0 => {
+                self.writer.add(if *kind == TagKind::Union { Kind::Union } else { Kind::Struct }, name, 0, 0, &[])
+            }
+            base => self.base(base),
+        };
         if spelled.function {
             id = self.writer.add(Kind::Prototype, "", 0, id.0, &[]);
         }

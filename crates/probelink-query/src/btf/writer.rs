@@ -14,6 +14,8 @@ pub(super) enum Kind {
     Int = 1,
     Pointer = 2,
     Array = 3,
+    Struct = 4,
+    Union = 5,
     Forward = 7,
     Typedef = 8,
     Function = 12,

@@ -257,7 +257,9 @@ pub enum SiteFault {
     #[error("the branch is not the last instruction of its IT block")]
     InsideItBlock,
     /// The thunk or the DOF is too far from the site.
-    #[error("the distance of {0} bytes to its thunk or DOF is out of range")]
+    #[error(
+        "the distance of {0} bytes to its thunk or DOF is out of range; an arm64 jump reaches 128 MiB, and a DOF 2 GiB"
+    )]
     OutOfRange(i64),
     /// The handler's no-op or branch does not have the size of the instruction that it replaces.
     #[error("the replacement does not have the size of the instruction")]

@@ -20,6 +20,8 @@ const INPUTS: &str = "main.o other.o third.o libcase.a";
 fn compile(work: &Work, target: Target, flags: &str, lto: [&str; 5]) {
     for (name, lto) in FILES.iter().zip(lto) {
         let compiler = target.compiler().inside(work.path("")).words("-gline-tables-only -fpseudo-probe-for-profiling");
+        // For MSVC, static functions of C get no unique names, and llvm-profgen cannot tell two of one name apart.
+        let compiler = compiler.args(["own", "last", "outer", "quick"].map(|own| format!("-D{own}={own}_{name}")));
         compiler.words(&format!("{flags} {lto} {name}.c")).ok();
     }
     _ = std::fs::remove_file(work.path("libcase.a"));

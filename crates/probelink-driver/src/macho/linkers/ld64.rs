@@ -16,9 +16,13 @@ fn may_have_site_in_weak_function(unit: &Unit) -> bool {
 }
 
 impl Linker for Ld64 {
+    fn flag_to_pass_over_probes(&self) -> Option<&'static str> {
+        Some("-no_dtrace_dof")
+    }
+
     fn arguments(&self, session: &Session, universe: &Universe, run: &Run) -> Vec<OsString> {
         let mut flags = common_flags(session, run);
-        flags.push("-no_dtrace_dof".into());
+        flags.extend(self.flag_to_pass_over_probes().map(OsString::from));
         // ld64 merges identical weak functions without looking at which probes they name. Only lld has `--icf`.
         if !session.invocation.may_fold() && universe.expected.iter().any(may_have_site_in_weak_function) {
             flags.push("-no_deduplicate".into());

@@ -50,6 +50,11 @@ pub(crate) trait Linker {
 
     fn arguments(&self, session: &Session, universe: &Universe, run: &Run) -> Vec<OsString>;
 
+    /// What it needs in order not to stop at the first probe.
+    fn flag_to_pass_over_probes(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Finds what the finished run has done with every function that has probes.
     fn account<'i, 'a>(
         &self,
