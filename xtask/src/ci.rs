@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use testkit::{Work, files_in, repository, run, tools};
 
-use crate::{built, cargo, dist, install};
+use crate::{built, cargo, dist, header, install};
 
 /// Makes the example's header and image with the programs in `bin`, away from the checkout.
 fn try_installation(bin: &Path) -> Result<()> {
@@ -18,12 +18,6 @@ fn try_installation(bin: &Path) -> Result<()> {
     let listing = work.run(bin.join("probelink")).words("list a.out").text()?;
     ensure!(listing.contains("shop:order-placed"), "the installed linker lost the probes:\n{listing}");
     Ok(())
-}
-
-fn try_archive() -> Result<()> {
-    let work = Work::default();
-    work.run("tar").arg("-xzf").arg(dist::archive()?).arg("--strip-components=1").text()?;
-    try_installation(&work.path("bin"))
 }
 
 /// This installs the last commit, not the working tree.
@@ -44,15 +38,49 @@ fn check_released_api() -> Result<()> {
     checker.args(LIBRARIES.map(|name| format!("--package=probelink{name}"))).show()
 }
 
+/// The whole product for macOS, and the crates without I/O for Windows.
+fn check_other_systems() -> Result<()> {
+    let without_io = "-p probelink -p probelink-comdat -p probelink-dtrace -p probelink-formats";
+    for (target, packages) in [("aarch64-apple-darwin", ""), ("x86_64-pc-windows-msvc", without_io)] {
+        let check =
+            cargo("check --locked --target").arg(target).words(packages).arg("--target-dir").arg(built("cross"));
+        check.env("RUSTC", tools::installed("rust-cross/bin/rustc")).show()?;
+    }
+    Ok(())
+}
+
+/// A Rust linker that wants only the pass must not pay for the driver.
+fn check_lean_pass() -> Result<()> {
+    let crates = cargo("tree --locked -p probelink -e normal --prefix none").text()?;
+    for heavy in ["rayon ", "sha1 ", "sha2 ", "memmap2 ", "ar_archive_writer "] {
+        ensure!(!crates.contains(heavy), "the probelink crate depends on {heavy}");
+    }
+    Ok(())
+}
+
+fn lint_c() -> Result<()> {
+    let llvm = format!("-isystem{}", run("llvm-config-22").arg("--includedir").text()?.trim());
+    let sources =
+        [("examples/lld-host/main.cpp", "c++17"), ("examples/phases/phases.c", "c99"), ("tests/c/repeat.c", "c99")];
+    for (source, standard) in sources {
+        run("clang-format-22").words("--dry-run -Werror").arg(source).inside(repository("")).show()?;
+        let tidy = run("clang-tidy-22").words("--quiet").arg(source).words("-- -Icrates/probelink-c/include");
+        tidy.words("-Wall -Wextra").arg(format!("-std={standard}")).arg(&llvm).inside(repository("")).show()?;
+    }
+    Ok(())
+}
+
 pub fn run_all() -> Result<()> {
     install::parts(install::FOR_CI)?;
+    header::check()?;
+    lint_c()?;
+    check_lean_pass()?;
+    try_installation(&dist::unpack_with_host()?.join("bin"))?;
     cargo("test --workspace --locked --no-fail-fast --tests -- --ignored").show()?;
-    let darwin = cargo("check --locked --target aarch64-apple-darwin --target-dir").arg(built("darwin"));
-    darwin.env("RUSTC", tools::installed("rust-darwin/bin/rustc")).show()?;
+    check_other_systems()?;
     cargo("check --locked --manifest-path fuzz/Cargo.toml --target-dir").arg(built("fuzz")).show()?;
     cargo("package --workspace --locked --allow-dirty --exclude xtask --exclude testkit --exclude probelink-examples")
         .show()?;
     check_released_api()?;
-    try_archive()?;
     try_cargo_install()
 }

@@ -14,7 +14,7 @@ pub const FOR_CI: &[&str] = &[
     "zig",
     "clang23",
     "emulator",
-    "rust-darwin",
+    "rust-cross",
     "node",
     "tcl",
     "tcl-thin",
@@ -23,7 +23,10 @@ pub const FOR_CI: &[&str] = &[
     "semver-checks",
 ];
 
-const DEBIAN_PACKAGES: &str = "clang-14 clang-22 lld-15 lld-16 lld-19 lld-22 llvm-22 binutils-mingw-w64-x86-64 bpftool googletest g++ make cmake autoconf python3-venv time xz-utils binutils-source flex bison";
+const DEBIAN_PACKAGES: &str = "clang-14 clang-22 clang-format-22 clang-tidy-22 libclang-rt-22-dev lld-15 lld-16 lld-19 \
+    lld-22 liblld-22-dev llvm-22 llvm-22-dev zlib1g-dev libzstd-dev binutils-mingw-w64-x86-64 bpftool googletest g++ make \
+    cmake meson ninja-build pkg-config autoconf automake golang-go gdb systemtap-sdt-dev libevent-dev \
+    gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user python3-venv time xz-utils binutils-source flex bison";
 
 fn debian_packages() -> Result<()> {
     if run("dpkg-query").arg("--status").words(DEBIAN_PACKAGES).text().is_err() {
@@ -56,7 +59,7 @@ pub fn debian_source(package: &str, folder: &Path) -> Result<()> {
     let places = [("Etc::SourceParts", "parts"), ("Etc::SourceList", "none"), ("State::Lists", "lists"), ("Cache", "")];
     let options = places.map(|(key, name)| format!("-oDir::{key}={}", work.path(name).display()));
     work.run("apt-get").args(&options).arg("update").text()?;
-    work.run("apt-get").args(&options).words("source --download-only").arg(package).text()?;
+    work.run("apt-get").args(&options).words("source --download-only --tar-only").arg(package).text()?;
     let upstream = files_in(&work.path(""), "").into_iter().find(|path| path.to_string_lossy().contains(".orig.tar."));
     fs::create_dir_all(folder)?;
     run("tar")
@@ -87,7 +90,10 @@ fn part(name: &str, folder: &Path) -> Result<()> {
         "lld17" => conda(folder, "lld=17"),
         "zig" => conda(folder, "zig=0.15.2"),
         "clang23" => conda(folder, "clang-23"),
-        "rust-darwin" => conda(folder, "rust=1.96 rust-std-aarch64-apple-darwin=1.96"),
+        "rust-cross" => {
+            let targets = ["aarch64-apple-darwin", "x86_64-apple-darwin", "x86_64-pc-windows-msvc"];
+            conda(folder, &format!("rust=1.96 {}", targets.map(|target| format!("rust-std-{target}=1.96")).join(" ")))
+        }
         "emulator" => {
             run("python3").words("-m venv").arg(folder).show()?;
             run(folder.join("bin/python")).words("-m pip install -q unicorn").show()

@@ -5,6 +5,7 @@ mod ci;
 mod dist;
 mod fixtures;
 mod fuzz;
+mod header;
 mod install;
 mod real;
 
@@ -42,7 +43,13 @@ enum Task {
         seconds: u32,
     },
     /// Build the release archive, in the `dist` folder of the build folder
-    Dist,
+    Dist {
+        /// Also unpack it in the `unpacked` folder there, and build examples/lld-host against it
+        #[arg(long)]
+        unpack: bool,
+    },
+    /// Make probelink.h from the source of the C library
+    Header,
     /// What the benchmark times against `cat`
     #[command(hide = true)]
     Scan { files: Vec<PathBuf> },
@@ -65,7 +72,9 @@ fn main() -> Result<()> {
         Task::Fixtures { names } => fixtures::rebuild(&names),
         Task::Bench { filter, rounds } => bench::run_all(&filter.unwrap_or_default(), rounds),
         Task::Fuzz { targets, seconds } => fuzz::run_targets(&targets, seconds),
-        Task::Dist => dist::archive().map(|path| println!("{}", path.display())),
+        Task::Dist { unpack: false } => dist::archive().map(|path| println!("{}", path.display())),
+        Task::Dist { unpack: true } => dist::unpack_with_host().map(|path| println!("{}", path.display())),
+        Task::Header => header::write(),
         Task::Scan { files } => bench::scan(&files),
     }
 }

@@ -84,6 +84,18 @@ impl Traces {
         memmem::find(text, &self.name).is_some()
     }
 
+    /// Like [`remove_from`](Self::remove_from), for messages, in which ld64 names an LTO object without its folder.
+    pub fn remove_from_messages(&self, text: &[u8]) -> Vec<u8> {
+        let mut clean = Vec::with_capacity(text.len());
+        for word in self.remove_from(text).split_inclusive(u8::is_ascii_whitespace) {
+            let name = word.trim_ascii_end();
+            let is_lto_object = name.first().is_some_and(u8::is_ascii_digit) && name.ends_with(b".thinlto.o");
+            clean.extend_from_slice(if is_lto_object { b"lto.o" } else { name });
+            clean.extend_from_slice(&word[name.len()..]);
+        }
+        clean
+    }
+
     /// `text` with the paths that the linker would have written by itself.
     pub fn remove_from(&self, mut text: &[u8]) -> Vec<u8> {
         let parent = &self.whole_path[..self.whole_path.len() - self.name.len()];

@@ -3,6 +3,7 @@
 mod btf;
 mod debug;
 mod differential;
+mod embedded;
 mod inputs;
 mod profile;
 mod programs;

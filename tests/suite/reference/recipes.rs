@@ -22,7 +22,7 @@ fn follow(heading: &str, image: &str) {
     place(PROBELINK.as_ref(), &bin.join("probelink"));
     place(&tools::zig(), &bin.join("zig"));
     place(&tools::ld64(), &bin.join("arm64-apple-darwin-ld"));
-    place(&tools::installed("rust-darwin/bin/rustc"), &bin.join("rustc"));
+    place(&tools::installed("rust-cross/bin/rustc"), &bin.join("rustc"));
     ["clang", "ld64.lld"].iter().for_each(|name| place(format!("/usr/bin/{name}-22").as_ref(), &bin.join(name)));
     place(&tools::macos_headers(), &sdk.join("usr/include"));
     for name in ["System", "c", "m", "iconv"] {

@@ -74,7 +74,7 @@ fn pass_on(captured: Option<File>, traces: Option<&Traces>, mut stream: impl Wri
     file.rewind()?;
     file.read_to_end(&mut text)?;
     // A reader that has gone away is no fault of the link.
-    _ = stream.write_all(&traces.remove_from(&text));
+    _ = stream.write_all(&traces.remove_from_messages(&text));
     Ok(())
 }
 

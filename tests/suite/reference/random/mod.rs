@@ -1,6 +1,6 @@
 //! Seeded programs under random combinations of compiler and linker flags.
 
-mod dtrace;
+pub mod dtrace;
 mod program;
 mod pseudo;
 
@@ -9,7 +9,7 @@ use program::{FILES, Program};
 use testkit::{Work, repository};
 
 /// A folder with the sources of a random program.
-fn sources(random: &mut Rng) -> Work {
+pub fn sources(random: &mut Rng) -> Work {
     let work = Work::with(["probe.h", "native.c"].map(|name| repository("tests/fixtures").join(name)));
     for (name, text) in FILES.iter().zip(Program::new(random).sources) {
         work.write(&format!("{name}.c"), text);
@@ -23,7 +23,7 @@ fn some_of(random: &mut Rng, flags: &[&str]) -> String {
 }
 
 /// The LTO flag of each of `FILES`: none, all thin, all full, or mixed.
-fn lto_flags(random: &mut Rng) -> [&'static str; 5] {
+pub fn lto_flags(random: &mut Rng) -> [&'static str; 5] {
     const MODES: [&str; 3] = ["", "-flto=thin", "-flto"];
     match random.usize(..5) {
         mode @ 0..3 => [MODES[mode]; 5],

@@ -6,6 +6,8 @@
 //! | Stripped | Such a line that is marked dead |
 //! | Beaten | A line with the piece's name and another file, which does define that name |
 
+use std::collections::BTreeSet;
+
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 use probelink::{Address, Binding, ObjectId, Offset, PieceId, PieceIndex};
@@ -279,7 +281,10 @@ impl<'m, 'i, 'a> Reader<'_, 'm, 'i, 'a> {
             let found: Option<Vec<_>> =
                 shared_names(&self.ledger, piece).map(|name| winners.get(name).copied()).collect();
             let Some(found) = found.filter(|found| !found.is_empty()) else { continue };
-            let could_be_there = |&hole: &Address| self.ledger.missing_site(piece, hole, self.linked).is_none();
+            let could_be_there = |hole: &Place| {
+                hole.size >= self.ledger.size_of(piece)
+                    && self.ledger.missing_site(piece, hole.address, self.linked).is_none()
+            };
             let is_in_doubt =
                 found.contains(&None) && self.ledger.sites_of(piece).len() > 0 && holes.iter().any(could_be_there);
             if !is_in_doubt {
@@ -289,14 +294,14 @@ impl<'m, 'i, 'a> Reader<'_, 'm, 'i, 'a> {
         Ok(())
     }
 
-    /// Where a function could start for which the map has no line that was understood.
-    fn holes(&self) -> Vec<Address> {
+    /// Where a function could start for which the map has no line that was understood, and the room there.
+    fn holes(&self) -> Vec<Place> {
         let is_understood =
             |entry: &Entry| self.scope(entry.file).is_none_or(|scope| !self.pieces(scope, entry.name).is_empty());
         let explained = self
             .map
             .collect(self.map.all(), |entry| Some((entry.address.filter(|_| is_understood(&entry))?, entry.size)));
-        let starts: HashSet<Address> = explained.iter().map(|&(address, _)| address).collect();
+        let starts: BTreeSet<Address> = explained.iter().map(|&(address, _)| address).collect();
         let sections = self.linked.image.sections().iter().filter(|section| section.may_hold_code());
         let ends = explained
             .iter()
@@ -308,6 +313,10 @@ impl<'m, 'i, 'a> Reader<'_, 'm, 'i, 'a> {
         aligned
             .map(Address)
             .filter(|hole| !starts.contains(hole) && self.section(*hole).is_some_and(Section::may_hold_code))
+            .map(|address| Place {
+                address,
+                size: starts.range(address..).next().map_or(u64::MAX, |end| end.0 - address.0),
+            })
             .collect()
     }
 
