@@ -1,8 +1,9 @@
 //! `probelink dtrace`. What the header holds is tested in `probelink-dtrace`.
 
-use testkit::Work;
+use testkit::Linker::RustLld;
+use testkit::{Fixture, Work};
 
-use crate::{Product, as_people_save};
+use crate::{ARM64, Product, as_people_save};
 
 const PROVIDER: &str = "/* Café */\nprovider shop {\n\tprobe sale(int);\n};\n#pragma D attributes Stable/Stable/Common provider shop args\n";
 
@@ -93,7 +94,7 @@ fn refusals_say_why_and_write_nothing() {
     let work = Work::default();
     work.write("p.d", "provider shop {\n  probe sale(mystery_t);\n};\n");
     work.probelink("dtrace -h -s p.d").refuses(&["p.d:2:14", "mystery_t", "  probe sale(mystery_t);\n"]);
-    work.probelink("dtrace -G -s p.d -o p.o other.o").refuses(&["-G"]);
+    work.probelink("dtrace -G -s p.d -o p.o").refuses(&["mystery_t"]);
     work.probelink("dtrace -h -s missing.d").refuses(&["missing.d"]);
     work.probelink("dtrace -h -s /dev/null -o p.h").refuses(&["no provider"]);
     work.probelink("dtrace -h -s p.d -o p.d").refuses(&["both the input and the output"]);
@@ -101,4 +102,49 @@ fn refusals_say_why_and_write_nothing() {
         assert_eq!(work.probelink("dtrace").words(usage).finish().code, Some(2), "{usage}");
     }
     assert_eq!(work.names(), ["p.d"]);
+}
+
+#[test]
+fn each_system_gets_its_own_macros() {
+    let work = Work::default();
+    work.write("in folder/kind.h", "#ifdef __SUNW_D_VERSION\n#define KIND long\n#else\n#define KIND short\n#endif\n");
+    let provider = "#!/usr/sbin/dtrace -Cs\n#include \"kind.h\"\nprovider p { probe both(KIND);\n#ifdef __APPLE__\n\
+        probe apple(mach_port_t);\n#endif\n#ifdef __linux__\nprobe epoll(ONLY_LINUX);\n#endif\n};\n\
+        #pragma D attributes Stable/Stable/ISA provider other args\n";
+    work.write("in folder/p.d", provider);
+    let command = || work.probelink("dtrace -C -h -s").arg("in folder/p.d");
+    command().arg("-DONLY_LINUX=off_t").ok();
+    let header = work.text("p.h");
+    let (apple, elf) = header.split_once("#else /* __ELF__ */").unwrap();
+    let prototypes: Vec<_> = apple.lines().filter(|line| line.starts_with("extern void")).collect();
+    let wanted = [
+        "extern void __dtrace_probe$p$apple$v1$6d6163685f706f72745f74(mach_port_t);",
+        "extern void __dtrace_probe$p$both$v1$6c6f6e67(long);",
+    ];
+    assert_eq!(prototypes, wanted);
+    assert!(apple.contains("#include <mach/mach_types.h>") && !apple.contains("EPOLL") && !elf.contains("P_APPLE"));
+    assert!(elf.contains("probelink_integer(short, arg0)") && elf.contains("probelink_integer(long long, arg0)"));
+
+    let finished = command().finish();
+    assert_eq!(finished.code, Some(0));
+    assert!(finished.stderr.contains("will not compile for Linux: in folder/p.d:8:13"), "{}", finished.stderr);
+    assert!(work.text("p.h").starts_with(apple) && work.text("p.h").contains("#error \"probelink"));
+}
+
+#[test]
+fn the_object_of_g_links_and_changes_nothing() {
+    let work = Work::with(Fixture::named("basic").inputs(ARM64));
+    work.write("p.d", PROVIDER);
+    let inputs: Vec<_> = work.names().into_iter().filter(|name| name.ends_with(".o")).collect();
+    work.link(RustLld, ARM64, "-no_uuid").args(&inputs).ok();
+    let without = work.read("out");
+    for flags in ["", "-64 -fPIC -k -xnolibs main.o"] {
+        work.probelink("dtrace -G -s p.d").words(flags).ok();
+        work.link(RustLld, ARM64, "-no_uuid -fatal_warnings p.o").args(&inputs).ok();
+        assert!(work.read("out") == without, "{flags}");
+    }
+    // Configure scripts that ask are told that it is not needed.
+    work.probelink("dtrace -G -s p.d -o conftest.o").refuses(&["not needed"]);
+    work.probelink("dtrace -G -s /dev/stdin -o test.o").input("BEGIN{}").refuses(&["BEGIN"]);
+    work.probelink("dtrace -G -s p.d -o main.o main.o").refuses(&["both the input and the output"]);
 }

@@ -70,10 +70,18 @@ fn lint_c() -> Result<()> {
     Ok(())
 }
 
+fn lint_go() -> Result<()> {
+    let work = Work::with(files_in(&repository("examples/shop"), ""));
+    crate::real::write_header(&work.path("shop.d"), &work.path("shop.h"))?;
+    ensure!(work.run("gofmt").words("-l shop.go").text()?.is_empty(), "shop.go needs gofmt");
+    work.run("go").words("vet shop.go").show()
+}
+
 pub fn run_all() -> Result<()> {
     install::parts(install::FOR_CI)?;
     header::check()?;
     lint_c()?;
+    lint_go()?;
     check_lean_pass()?;
     try_installation(&dist::unpack_with_host()?.join("bin"))?;
     cargo("test --workspace --locked --no-fail-fast --tests -- --ignored").show()?;

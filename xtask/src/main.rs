@@ -7,6 +7,7 @@ mod fixtures;
 mod fuzz;
 mod header;
 mod install;
+mod projects;
 mod real;
 
 use std::path::PathBuf;
@@ -33,6 +34,11 @@ enum Task {
         /// How often each pair runs
         #[arg(long, default_value = "31")]
         rounds: usize,
+    },
+    /// Build CPython, PostgreSQL and GLib with their probes, and check them
+    Projects {
+        /// Only those whose names hold this text, such as `linux` or `glib`
+        filter: Option<String>,
     },
     /// Fuzz the parsers. It needs a C++ compiler, for libFuzzer
     Fuzz {
@@ -71,6 +77,7 @@ fn main() -> Result<()> {
         Task::Install => install::parts(install::FOR_CI),
         Task::Fixtures { names } => fixtures::rebuild(&names),
         Task::Bench { filter, rounds } => bench::run_all(&filter.unwrap_or_default(), rounds),
+        Task::Projects { filter } => projects::build_all(&filter.unwrap_or_default()),
         Task::Fuzz { targets, seconds } => fuzz::run_targets(&targets, seconds),
         Task::Dist { unpack: false } => dist::archive().map(|path| println!("{}", path.display())),
         Task::Dist { unpack: true } => dist::unpack_with_host().map(|path| println!("{}", path.display())),

@@ -1,7 +1,7 @@
 //! What an installation needs beside the binary: its other names, completions and the manual page.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use clap::CommandFactory;
@@ -9,6 +9,7 @@ use clap_mangen::Man;
 use probelink_files::{At, folder_of};
 
 use crate::output::Out;
+use crate::tool::is_self;
 use crate::{Cli, NAMES};
 
 #[derive(clap::Args)]
@@ -42,6 +43,18 @@ pub fn names(Names { folder }: &Names, out: &mut Out) -> Result<()> {
     Ok(())
 }
 
+/// Makes `link` a name of this program, in place of whatever was there. Builds may do so at the same time.
+pub fn link_to_self(link: &Path) -> Result<()> {
+    if is_self(link) {
+        return Ok(());
+    }
+    let folder = folder_of(link);
+    std::fs::create_dir_all(folder).at(folder)?;
+    let program = std::env::current_exe()?;
+    let new = tempfile::Builder::new().make_in(folder, |path| std::os::unix::fs::symlink(&program, path)).at(folder)?;
+    Ok(new.into_temp_path().persist(link).map_err(std::io::Error::from).at(link)?)
+}
+
 pub fn completions(Completions { shell }: &Completions, out: &mut Out) -> Result<()> {
     let mut script = Vec::new();
     clap_complete::generate(*shell, &mut Cli::command(), "probelink", &mut script);
@@ -58,7 +71,7 @@ pub fn manual(out: &mut Out) -> Result<()> {
         render(&page, out)?;
     }
     let commands = whole.get_subcommands().flat_map(|command| [command].into_iter().chain(command.get_subcommands()));
-    for command in commands {
+    for command in commands.filter(|command| !command.is_hide_set()) {
         let mut text = Vec::new();
         let page = Man::new(command.clone());
         for render in [Man::render_synopsis_section, Man::render_description_section, Man::render_options_section] {

@@ -1,18 +1,22 @@
 //! `probelink link`
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
 use std::process::{ExitCode, ExitStatus};
 
 use anyhow::{Context, Result};
+use clap::Parser;
 use probelink_driver::{Error, Link};
 
 use crate::list;
 use crate::options::{HashConflicts, PassFlags};
 use crate::output::{Out, report_error, warn};
 
-#[derive(clap::Args)]
+/// Set for a compiler that is to run this program as its linker, under whatever name.
+pub const AS_LINKER: &str = "PROBELINK_AS_LINKER";
+
+#[derive(Parser)]
 pub struct Arguments {
     /// The linker [default: PROBELINK_LINKER, else ld64.lld on the PATH, else that of the Rust toolchain]
     #[arg(long, value_name = "PROGRAM")]
@@ -31,11 +35,17 @@ pub struct Arguments {
 }
 
 /// The linker's own status. For one that a signal killed, it is what a shell would report.
-fn pass_on(status: ExitStatus) -> ExitCode {
+pub fn pass_on(status: ExitStatus) -> ExitCode {
     if status.code().is_none() {
         report_error(Error::LinkerFailed(status));
     }
     ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
+}
+
+/// Runs the pass around `linker`, with the options that the environment sets.
+pub fn around(linker: &OsStr, linker_args: Vec<OsString>, out: &mut Out) -> Result<ExitCode> {
+    let defaults = Arguments::try_parse_from(["link", "--", ""])?;
+    run(Arguments { linker: Some(linker.into()), linker_args, ..defaults }, out)
 }
 
 pub fn run(arguments: Arguments, out: &mut Out) -> Result<ExitCode> {

@@ -1,8 +1,10 @@
-//! The `probelink` command. Under the name `ld64.probelink` it is `link`, and under the name `dtrace` it is `dtrace`.
+//! The `probelink` command. Under each of its other names it is one of its subcommands.
 
 mod apply;
 mod btf;
+mod cargo;
 mod check;
+mod compiler;
 mod dtrace;
 mod install;
 mod layout;
@@ -12,20 +14,26 @@ mod options;
 mod output;
 mod query;
 mod symbolize;
+mod tool;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::prelude::*;
 
 /// The other names of the binary, each with the command that it stands for.
-const NAMES: [(&str, &str); 2] = [("ld64.probelink", "link"), ("dtrace", "dtrace")];
+const NAMES: [(&str, &str); 4] =
+    [("ld64.probelink", "link"), ("dtrace", "dtrace"), ("probelink-cc", "cc"), ("probelink-c++", "c++")];
+/// Names that are not installed: other programs are told of them, or the user makes them.
+const PRIVATE_NAMES: [(&str, &str); 2] = [(cargo::RUSTC_WRAPPER, "rustc-wrapper"), (cargo::ZIG, "zig-wrapper")];
+/// The commands that pass all of their arguments on, even those that probelink has too.
+const WRAPPERS: [&str; 4] = ["cc", "c++", "cargo", "gcc-step"];
 
 /// A linker pass for probes: working DTrace probes in Mach-O, and exact pseudo probes in Mach-O, ELF and PE
 #[derive(Parser)]
@@ -44,6 +52,13 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the C compiler, with the pass in each link: PROBELINK_CC, else clang, else zig
+    Cc(compiler::Arguments),
+    /// Run the C++ compiler, with the pass in each link: PROBELINK_CXX, else clang++, else zig
+    #[command(name = "c++")]
+    Cxx(compiler::Arguments),
+    /// Run cargo, with the linker, the C compiler and dtrace set up for its target
+    Cargo(cargo::Arguments),
     /// Run a linker, and give its image working probes
     Link(link::Arguments),
     /// Patch the sites of an object, archive or universal file for good, and remove its DTrace symbols
@@ -54,7 +69,7 @@ enum Command {
     Check(check::Arguments),
     /// Show what COMDAT selection keeps, where it lands, and why the rest is dropped
     Layout(layout::Arguments),
-    /// Make a C header from a provider file, with the flags of Apple's dtrace
+    /// Make a C header from a provider file, with the flags of Apple's and SystemTap's dtrace
     #[command(disable_help_flag = true)]
     Dtrace(dtrace::Arguments),
     /// Turn addresses into functions and lines, as llvm-symbolizer does
@@ -63,19 +78,37 @@ enum Command {
     Query(query::Arguments),
     /// Write the signatures of an image's probes as BTF
     Btf(btf::Arguments),
-    /// Create `ld64.probelink` and `dtrace` as links to this program
+    /// Create `probelink-cc`, `probelink-c++`, `ld64.probelink` and `dtrace` as links to this program
     InstallNames(install::Names),
     /// Print a completion script for a shell
     Completions(install::Completions),
     /// Print the manual page
     Manual,
+    #[command(hide = true)]
+    GccStep(compiler::Arguments),
+    #[command(hide = true)]
+    RustcWrapper(cargo::rustc::Arguments),
+    #[command(hide = true)]
+    ZigWrapper(cargo::Arguments),
+}
+
+/// The command that this run stands for, if its arguments do not name one.
+fn implied_command(words: &[OsString]) -> Option<&'static str> {
+    let called = Path::new(words.first()?).file_name()?;
+    if let Some((_, command)) = NAMES.iter().chain(&PRIVATE_NAMES).find(|(name, _)| called == *name) {
+        return Some(command);
+    }
+    // What the linker runs inherits the variable, and may be one of our commands.
+    let names_command = || words.get(1).is_some_and(|word| Cli::command().find_subcommand(word).is_some());
+    (std::env::var_os(link::AS_LINKER).is_some() && !names_command()).then_some("link")
 }
 
 fn words() -> Vec<OsString> {
     let mut words: Vec<OsString> = std::env::args_os().collect();
-    let called = words.first().and_then(|program| Path::new(program).file_name());
-    if let Some((_, command)) = NAMES.iter().find(|(name, _)| called.is_some_and(|called| called == *name)) {
+    if let Some(command) = implied_command(&words) {
         words.splice(..1, ["probelink", command, "--"].map(OsString::from));
+    } else if words.get(1).is_some_and(|word| WRAPPERS.iter().any(|command| word == command)) {
+        words.insert(2, "--".into());
     }
     words
 }
@@ -99,6 +132,12 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     let out = &mut io::BufWriter::with_capacity(1 << 16, io::stdout().lock());
     let done = |()| ExitCode::SUCCESS;
     let status = match command {
+        Command::Cc(arguments) => compiler::run(compiler::C, arguments, out),
+        Command::Cxx(arguments) => compiler::run(compiler::CXX, arguments, out),
+        Command::GccStep(arguments) => compiler::run_gcc_step(arguments, out),
+        Command::Cargo(arguments) => cargo::run(arguments),
+        Command::RustcWrapper(arguments) => cargo::rustc::run(arguments),
+        Command::ZigWrapper(arguments) => cargo::run_zig(arguments, out),
         Command::Link(arguments) => link::run(arguments, out),
         Command::Apply(arguments) => apply::run(&arguments).map(done),
         Command::List(arguments) => list::run(&arguments, out).map(done),

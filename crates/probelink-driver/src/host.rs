@@ -24,7 +24,15 @@ pub(crate) fn serve<T: Send>(
     driver: impl FnOnce(&Host) -> Result<T, Error> + Send,
 ) -> Result<T, Error> {
     let mut result = Err(Error::Cancelled);
-    let work = |pool: &rayon::ThreadPool| {
+    // With zero, rayon asks the environment.
+    let threads = if setting.owns_process { 0 } else { std::thread::available_parallelism().map_or(1, usize::from) };
+    std::thread::scope(|threads_scope| {
+        let mut handles = Vec::new();
+        let builder = rayon::ThreadPoolBuilder::new().num_threads(threads).spawn_handler(|thread| {
+            handles.push(std::thread::Builder::new().spawn_scoped(threads_scope, || thread.run())?);
+            Ok(())
+        });
+        let pool = builder.build().map_err(|error| Error::Threads(error.to_string()))?;
         pool.in_place_scope(|scope| {
             let (requests, received) = channel::<Request>();
             scope.spawn(|_| result = driver(&Host { requests, has_run: Cell::new(false) }));
@@ -32,11 +40,13 @@ pub(crate) fn serve<T: Send>(
                 request(backend);
             }
         });
-    };
-    // With zero, rayon asks the environment.
-    let threads = if setting.owns_process { 0 } else { std::thread::available_parallelism().map_or(1, usize::from) };
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads);
-    pool.build_scoped(rayon::ThreadBuilder::run, work).map_err(|error| Error::Threads(error.to_string()))?;
+        drop(pool);
+        // The scope alone would not wait for their last instructions, and a host may unload this library next.
+        for handle in handles {
+            _ = handle.join();
+        }
+        Ok::<(), Error>(())
+    })?;
     result
 }
 

@@ -50,6 +50,15 @@ pub(crate) fn resolve(name: &str, model: DataModel) -> Option<&'static str> {
     Some(if model == DataModel::Lp64 { lp64 } else { ilp32 })
 }
 
+/// A C type with the size and sign of a built-in typedef, on every ELF target.
+pub(crate) fn in_c(name: &str) -> Option<&'static str> {
+    match name {
+        "int8_t" => Some("signed char"),
+        "int64_t" | "uint64_t" => resolve(name, DataModel::Ilp32),
+        _ => resolve(name, DataModel::Lp64),
+    }
+}
+
 pub(crate) fn is_keyword(name: &str) -> bool {
     KEYWORDS.split(' ').any(|word| word == name)
 }

@@ -6,8 +6,8 @@ pub use goblin::elf::section_header::{self as constants, SectionHeader};
 use goblin::elf::section_header::{SHF_ALLOC, SHF_COMPRESSED, SHN_LORESERVE, SHN_XINDEX};
 use goblin::elf::section_header::{SHT_NOBITS, SHT_PROGBITS, SHT_SYMTAB, SHT_SYMTAB_SHNDX};
 use goblin::elf::sym::{STB_LOCAL, STB_WEAK, STT_FILE, STT_SECTION, Sym};
-use probelink_comdat::SectionIndex;
 use probelink_comdat::pseudo::ByteOrder;
+use probelink_comdat::{Address, SectionIndex};
 use scroll::{Pread, Pwrite};
 
 use crate::{Result, fail, slice, until_nul};
@@ -144,6 +144,33 @@ impl<'a> Elf<'a> {
     /// A copy of the image in which the section `name`, which is not loaded, holds `contents`. It is added if missing.
     pub fn with_section(&self, name: &str, contents: &[u8]) -> Result<Vec<u8>> {
         self.with_sections(&[(name, contents)])
+    }
+
+    fn first_code(&self) -> Result<&SectionHeader> {
+        let found = self.sections.iter().find(|section| section.is_executable() && section.sh_size > 0);
+        found.map_or_else(|| fail("it has no code"), Ok)
+    }
+
+    /// Where [`with_marker`](Self::with_marker) puts its section: at the image's first code.
+    pub fn marker_address(&self) -> Result<Address> {
+        Ok(Address(self.first_code()?.sh_addr))
+    }
+
+    /// A copy of the image with one more section, which is empty and has an address.
+    pub fn with_marker(&self, name: &str) -> Result<Vec<u8>> {
+        let code = self.first_code()?;
+        let mut bytes = self.with_section(name, &[])?;
+        let added = Elf::parse(&bytes)?;
+        let index = added.sections.len() - 1;
+        let at = added.header.e_shoff as usize + index * SectionHeader::size(self.context);
+        let marker = SectionHeader {
+            sh_flags: SHF_ALLOC.into(),
+            sh_addr: code.sh_addr,
+            sh_offset: code.sh_offset,
+            ..added.sections[index].clone()
+        };
+        bytes.pwrite_with(marker, at, self.context)?;
+        Ok(bytes)
     }
 
     /// The header before `size` bytes that zlib has compressed, in a section with `SHF_COMPRESSED`.

@@ -1,15 +1,20 @@
-//! The file formats under probelink, with no knowledge of probes and no I/O.
+//! The file formats under probelink, with no I/O.
 //!
 //! This crate serves the other probelink crates. To embed the pass in a linker, use `probelink`.
 
 pub mod archive;
 pub mod bitcode;
 pub mod elf;
+#[cfg(feature = "images")]
+mod empty;
 pub mod fat;
 mod kind;
 pub mod macho;
 pub mod pe;
+pub mod stapsdt;
 
+#[cfg(feature = "images")]
+pub use empty::empty_input_like;
 pub use kind::FileKind;
 
 /// Bytes that do not follow their format, or an edit that the format does not allow.

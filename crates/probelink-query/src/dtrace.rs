@@ -9,13 +9,13 @@ use probelink_formats::macho::{MachO, S_DTRACE_DOF, Section};
 
 use crate::error::{Cause, Fallible};
 
-/// A site that a DOF describes.
+/// A site that a DOF or a SystemTap note describes.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DtraceSite {
     /// The provider.
     pub provider: Arc<str>,
-    /// The probe's display name.
+    /// The probe, as a tracer shows it: with `-` for `__` in a DOF, and unchanged in a note.
     pub probe: Arc<str>,
     /// The function, as the DOF names it.
     pub function: Arc<str>,
@@ -25,7 +25,7 @@ pub struct DtraceSite {
     pub address: Address,
     /// Its place in the function: `address`, unless the no-op is in a thunk, and then the branch to that.
     pub origin: Address,
-    /// The probe's argument types.
+    /// The probe's argument types. A note has only their sizes and signs.
     pub arguments: Arc<[String]>,
 }
 

@@ -11,7 +11,7 @@ use probelink_formats::macho::Cpu;
 use crate::error::{Cause, Fallible};
 use crate::load::{Loaded, Store};
 use crate::{AddressError, AddressSpec, DtraceSite, Error, FileId, Frame, Location, PseudoProbes, Report, Row};
-use crate::{CheckOptions, SourceFile, Symbol, Unit, address, check, dtrace, pseudo};
+use crate::{CheckOptions, SourceFile, Symbol, Unit, address, check, dtrace, notes, pseudo};
 
 self_cell::self_cell!(
     struct Cell {
@@ -201,9 +201,9 @@ impl Image {
         Ok(self.files()?.iter().filter(|file| parts(&file.path).ends_with(&wanted)).collect())
     }
 
-    /// The sites that the image's DOF sections describe, by address.
+    /// The sites that the image's DOF sections or SystemTap notes describe, by address.
     pub fn dtrace_sites(&self) -> Result<&[DtraceSite], Error> {
-        self.cached(&self.dtrace, |loaded| loaded.macho.as_ref().map_or(Ok(Vec::new()), dtrace::sites))
+        self.cached(&self.dtrace, |loaded| loaded.macho.as_ref().map_or_else(|| notes::sites(loaded), dtrace::sites))
             .map(Vec::as_slice)
     }
 

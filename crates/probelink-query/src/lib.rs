@@ -23,6 +23,7 @@ mod error;
 mod image;
 mod load;
 mod model;
+mod notes;
 mod pseudo;
 mod symbols;
 

@@ -3,6 +3,7 @@
 pub mod coff;
 pub mod elf;
 mod fixture;
+mod installation;
 mod run;
 mod target;
 pub mod tools;
@@ -11,6 +12,7 @@ mod work;
 use std::path::{Path, PathBuf};
 
 pub use fixture::Fixture;
+pub use installation::Installation;
 pub use run::{Finished, Run, run};
 pub use target::{Linker, Target};
 pub use work::Work;

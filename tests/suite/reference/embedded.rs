@@ -64,7 +64,7 @@ fn lld_host_links_random_programs_as_the_command_does() {
 /// The C compiler, with the flags of pkg-config after `source`.
 fn compile(work: &Work, source: &str) -> Run {
     let flags = run("pkg-config").env("PKG_CONFIG_PATH", unpacked("lib/pkgconfig")).words("--cflags --libs probelink");
-    let compiler = work.run("cc").words("-std=c99 -pedantic -Wall -Wextra -Werror").arg(repository(source));
+    let compiler = work.run("clang-22").words("-std=c99 -pedantic -Wall -Wextra -Werror").arg(repository(source));
     compiler.words(&flags.ok()).args(["-Xlinker", "-rpath", "-Xlinker"]).arg(unpacked("lib"))
 }
 

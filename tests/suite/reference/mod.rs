@@ -1,12 +1,15 @@
 //! Comparisons with reference tools. `cargo xtask ci` installs the tools and runs these.
 
 mod btf;
+mod compiler;
 mod debug;
 mod differential;
 mod embedded;
 mod inputs;
+mod notes;
 mod profile;
 mod programs;
+mod projects;
 mod random;
 mod real;
 mod recipes;

@@ -1,18 +1,19 @@
-//! The flags of Apple's `dtrace`, read as its `getopt` reads them: clustered, with operands joined or apart.
+//! The flags of Apple's and SystemTap's `dtrace`, read as `getopt` reads them: clustered, with operands joined or apart.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 pub const USAGE: &str = "\
-Usage: dtrace -h -s FILE [-o FILE] [-C] [-I DIR] [-D NAME[=VALUE]] [-U NAME] [-x OPTION[=VALUE]]
+Usage: dtrace -h|-G -s FILE [-o FILE] [-C] [-I DIR] [-D NAME[=VALUE]] [-U NAME] [-x OPTION[=VALUE]] [OBJECT...]
 
-  -h       Make a C header
+  -h       Make a C header, for macOS and for Linux
+  -G       Make an empty object, for a build that links one. It is for the target of the first OBJECT
   -s FILE  The provider file, or /dev/stdin
-  -o FILE  The header, or /dev/stdout [default: the provider file's name with .h, in the current folder]
-  -C       Run the C preprocessor first: the one of -x cpppath=PROGRAM, else CC, else cc
+  -o FILE  The output, or /dev/stdout for a header [default: the provider file's name with .h or .o, in this folder]
+  -C       Run the C preprocessor first: the one of -x cpppath=PROGRAM, else CC, else CPP, else cc
   -I, -D, -U, -H  For the preprocessor
-  -x       Options other than cpp and cpppath are accepted and ignored, as are -32, -64 and -arch
+  -x       Options other than cpp and cpppath are accepted and ignored, as are -32, -64, -arch, -fPIC, -k and --types
 ";
 
 #[derive(Default)]
@@ -22,6 +23,7 @@ pub struct Flags {
     pub version: bool,
     pub help: bool,
     pub sources: Vec<PathBuf>,
+    pub objects: Vec<PathBuf>,
     pub output: Option<PathBuf>,
     pub preprocess: bool,
     pub preprocessor: Option<OsString>,
@@ -31,17 +33,19 @@ pub struct Flags {
 
 impl Flags {
     pub fn parse(words: &[OsString]) -> Result<Self, String> {
-        let (mut flags, mut words, mut stray) = (Self::default(), words.iter(), None);
+        let mut flags = Self::default();
+        let mut words = words.iter();
         while let Some(word) = words.next() {
             match word.as_bytes() {
                 b"--help" => flags.help = true,
-                b"-32" | b"-64" => {}
+                b"--version" => flags.version = true,
+                b"-32" | b"-64" | b"-m32" | b"-m64" | b"-fpic" | b"-fPIC" | b"--types" | b"--no-pyparsing" => {}
                 b"-arch" => _ = words.next(),
                 [b'-', letters @ ..] if !letters.is_empty() => flags.take_cluster(letters, &mut words)?,
-                _ => stray = stray.or(Some(word)),
+                _ => flags.objects.push(word.into()),
             }
         }
-        match stray {
+        match flags.objects.first() {
             Some(word) if !flags.object => {
                 Err(format!("unexpected argument {}; name a provider file with -s", word.display()))
             }
@@ -57,7 +61,7 @@ impl Flags {
                 b'V' => self.version = true,
                 b'C' => self.preprocess = true,
                 b'H' => self.preprocessor_flags.push("-H".into()),
-                b'q' | b'v' | b'w' | b'Z' => {}
+                b'k' | b'q' | b'v' | b'w' | b'Z' => {}
                 b's' | b'o' | b'x' | b'I' | b'D' | b'U' | b'L' | b'X' => {
                     let joined = Some(OsStr::from_bytes(letters)).filter(|rest| !rest.is_empty());
                     let operand = joined.or_else(|| words.next().map(OsString::as_os_str));
@@ -68,7 +72,7 @@ impl Flags {
                     break;
                 }
                 _ => {
-                    return Err(format!("-{} is not supported: this dtrace only makes headers", letter.escape_ascii()));
+                    return Err(format!("-{} is not supported: this dtrace traces nothing", letter.escape_ascii()));
                 }
             }
         }

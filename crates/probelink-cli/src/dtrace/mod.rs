@@ -1,28 +1,26 @@
 //! `probelink dtrace`
 
 mod flags;
+mod preprocess;
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io::{self, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode, Stdio};
+use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use flags::{Flags, USAGE};
-use probelink::dtrace::provider::Providers;
-use probelink_files::{At, read_text, read_text_from, without_mark, write_whole};
+use probelink::dtrace::provider::{Branch, Providers, System, header_of_branches};
+use probelink_files::{At, Files, read_text, read_text_from, without_mark, write_whole};
+use probelink_formats::empty_input_like;
 
 use crate::options::refuse_overwrite;
-use crate::output::{Out, report_error};
-
-/// D's own macros, and without those of GNU C that are ordinary words.
-const PREDEFINED: [&str; 4] = ["-D__SUNW_D", "-D__SUNW_D_64", "-Ulinux", "-Uunix"];
+use crate::output::{Out, report_error, warn};
 
 #[derive(clap::Args)]
 #[command(after_help = USAGE)]
 pub struct Arguments {
-    /// -h -s FILE [-o FILE] [-C] [-I DIR] [-D NAME] [-U NAME] [-x OPTION]
+    /// -h|-G -s FILE [-o FILE] [-C] [-I DIR] [-D NAME] [-U NAME] [-x OPTION]
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     flags: Vec<OsString>,
 }
@@ -31,76 +29,112 @@ fn is_standard_input(source: &Path) -> bool {
     source == "/dev/stdin" || source == "-"
 }
 
-/// `CC` may hold flags or a wrapper, as in `ccache gcc`.
-fn preprocessor(flags: &Flags) -> Vec<OsString> {
-    let compiler =
-        std::env::var_os("CC").filter(|words| !words.as_bytes().trim_ascii().is_empty()).unwrap_or("cc".into());
-    match &flags.preprocessor {
-        Some(path) => vec![path.clone()],
-        None if Path::new(&compiler).is_file() => vec![compiler],
-        None => {
-            let words = compiler.as_bytes().split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
-            words.map(|word| OsStr::from_bytes(word).into()).collect()
+/// The provider files, as one system sees them.
+struct Reading {
+    providers: Result<Providers>,
+    /// What the preprocessor said.
+    messages: Vec<u8>,
+}
+
+impl Reading {
+    fn of(flags: &Flags, texts: &[Vec<u8>], system: System) -> Result<Self> {
+        let mut whole = String::new();
+        let mut messages = Vec::new();
+        for (source, text) in flags.sources.iter().zip(texts) {
+            let mut text = text.clone();
+            if flags.preprocess {
+                let run = preprocess::run(flags, system, source, &text)?;
+                messages.extend(run.messages);
+                match run.text {
+                    Ok(preprocessed) => text = preprocessed,
+                    Err(error) => return Ok(Self { providers: Err(error), messages }),
+                }
+            }
+            if !whole.is_empty() {
+                whole += &format!("\n# 1 {:?}\n", source.to_string_lossy());
+            }
+            whole += &String::from_utf8_lossy(without_mark(&text));
+        }
+        let providers = Providers::parse(&flags.sources[0].to_string_lossy(), &whole).map_err(Into::into);
+        Ok(Self { providers, messages })
+    }
+
+    fn is_useful(&self) -> bool {
+        self.providers.as_ref().is_ok_and(|providers| !providers.is_empty())
+    }
+
+    /// With `-C`, a file may suit one system and not the other, whose builds then stop at the header.
+    fn branch(&self, system: &str) -> Branch<'_> {
+        match &self.providers {
+            Ok(providers) => Branch::Providers(providers),
+            Err(error) => {
+                warn(format_args!("the header will not compile for {system}: {error:#}"));
+                Branch::Refused(format!("{error:#}"))
+            }
         }
     }
 }
 
-fn preprocess(flags: &Flags, source: &Path) -> Result<Vec<u8>> {
-    let words = preprocessor(flags);
-    let mut command = Command::new(&words[0]);
-    command.args(&words[1..]).args(["-E", "-x", "c"]).args(PREDEFINED).args(&flags.preprocessor_flags);
-    if is_standard_input(source) {
-        command.arg("-");
-    } else {
-        source.metadata().at(source)?;
-        let looks_like_a_flag = matches!(source.as_os_str().as_bytes().first(), Some(b'-' | b'@'));
-        command.arg(Path::new(if looks_like_a_flag { "." } else { "" }).join(source));
+/// The readings for Apple's systems and for ELF. At least one has a provider.
+fn read(flags: &Flags, output: &Path) -> Result<[Reading; 2]> {
+    let mut texts = Vec::new();
+    for source in &flags.sources {
+        refuse_overwrite(source, output)?;
+        texts.push(if is_standard_input(source) {
+            read_text_from(io::stdin()).at(source)?
+        } else {
+            read_text(source)?
+        });
     }
-    let name = words[0].display();
-    let mut child =
-        command.stdout(Stdio::piped()).spawn().with_context(|| format!("cannot run the preprocessor {name}"))?;
-    let text = child.stdout.take().map(read_text_from).transpose().at(source);
-    let status = child.wait()?;
-    let text = text?.unwrap_or_default();
-    ensure!(status.success(), "{}: the preprocessor {name} failed ({status})", source.display());
-    Ok(text)
-}
-
-fn read_source(flags: &Flags, source: &Path) -> Result<String> {
-    let bytes = match source {
-        _ if flags.preprocess => preprocess(flags, source)?,
-        _ if is_standard_input(source) => read_text_from(io::stdin()).at(source)?,
-        _ => read_text(source)?,
-    };
-    Ok(String::from_utf8_lossy(without_mark(&bytes)).into_owned())
+    let apple = Reading::of(flags, &texts, System::Apple)?;
+    let elf = Reading::of(flags, &texts, System::Elf)?;
+    io::stderr().write_all(&apple.messages)?;
+    if elf.messages != apple.messages {
+        io::stderr().write_all(&elf.messages)?;
+    }
+    if !apple.is_useful() && !elf.is_useful() {
+        apple.providers?;
+        elf.providers?;
+        bail!("{}: it declares no provider", flags.sources[0].display());
+    }
+    Ok([apple, elf])
 }
 
 fn output_path(flags: &Flags) -> Result<PathBuf> {
     match (&flags.output, &flags.sources[..]) {
         (Some(path), _) => Ok(path.clone()),
-        (None, [only]) if only.extension().is_some_and(|ending| ending == "d") => {
-            Ok(Path::new(only.file_name().unwrap_or_default()).with_extension("h"))
+        (None, [only]) if let Some(name) = only.file_name().filter(|_| only.extension().is_some()) => {
+            Ok(Path::new(name).with_extension(if flags.object { "o" } else { "h" }))
         }
-        _ => bail!("-h needs -o, unless there is one provider file and its name ends in .d"),
+        _ => bail!("-o is needed, unless there is one provider file and its name has an ending such as .d"),
     }
 }
 
 fn write_header(flags: &Flags, output: &Path, out: &mut Out) -> Result<()> {
-    let (first, mut text) = (flags.sources[0].to_string_lossy(), String::new());
-    for (index, source) in flags.sources.iter().enumerate() {
-        refuse_overwrite(source, output)?;
-        if index > 0 {
-            text += &format!("\n# 1 {:?}\n", source.to_string_lossy());
-        }
-        text += &read_source(flags, source)?;
-    }
-    let providers = Providers::parse(&first, &text)?;
-    ensure!(!providers.is_empty(), "{first}: it declares no provider");
-    let header = providers.header(&output.file_name().unwrap_or_default().to_string_lossy());
+    let [apple, elf] = read(flags, output)?;
+    let name = output.file_name().unwrap_or(output.as_os_str()).to_string_lossy();
+    let header = header_of_branches(&name, &apple.branch("macOS"), &elf.branch("Linux"));
     if output == "/dev/stdout" {
         return Ok(out.write_all(header.as_bytes())?);
     }
     Ok(write_whole(output, header.as_bytes())?)
+}
+
+/// The header leaves nothing for this object to define. It exists for the builds that link it without asking.
+fn write_object(flags: &Flags, output: &Path) -> Result<()> {
+    // A configure script that asks is told the truth, as on a Mac.
+    let is_a_question = output.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"conftest"));
+    ensure!(!is_a_question, "-G is not needed: the probes of this dtrace's headers work without it");
+    read(flags, output)?;
+    let files = Files::default();
+    let mut object = empty_input_like(&[])?;
+    if let Some(sample) = flags.objects.first() {
+        object = empty_input_like(files.map(sample)?).at(sample)?;
+    }
+    for input in &flags.objects {
+        refuse_overwrite(input, output)?;
+    }
+    Ok(write_whole(output, &object)?)
 }
 
 fn misuse(message: impl std::fmt::Display) -> Result<ExitCode> {
@@ -113,9 +147,11 @@ pub fn run(arguments: &Arguments, out: &mut Out) -> Result<ExitCode> {
         Err(message) => return misuse(message),
         Ok(Flags { help: true, .. }) => out.write_all(USAGE.as_bytes())?,
         Ok(Flags { version: true, .. }) => writeln!(out, "dtrace: probelink {}", env!("CARGO_PKG_VERSION"))?,
-        Ok(Flags { object: true, .. }) => bail!("-G is not needed for Mach-O, where the link writes the DOF"),
-        Ok(flags) if !flags.header || flags.sources.is_empty() => return misuse("-h and -s are both needed"),
+        Ok(flags) if flags.header == flags.object || flags.sources.is_empty() => {
+            return misuse("-s is needed, with one of -h and -G");
+        }
         Ok(flags) => match output_path(&flags) {
+            Ok(output) if flags.object => write_object(&flags, &output)?,
             Ok(output) => write_header(&flags, &output, out)?,
             Err(message) => return misuse(message),
         },

@@ -12,9 +12,9 @@ use probelink::comdat::pseudo::ByteOrder;
 use probelink::dtrace::display_name;
 use probelink::{Object, Reader, SiteKind};
 use probelink_files::{At, Files};
-use probelink_formats::FileKind;
 use probelink_formats::elf::Elf;
 use probelink_formats::macho::MachO;
+use probelink_formats::{FileKind, FormatError, stapsdt};
 use probelink_query::{Image, PseudoProbes};
 
 use crate::options::{ImageFlags, slices};
@@ -66,6 +66,23 @@ fn sites_of(object: &Object, part: &Part) -> Vec<SiteEntry> {
     entries.collect()
 }
 
+fn notes_of(bytes: &[u8], part: &Part) -> Result<Vec<SiteEntry>, FormatError> {
+    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    let entries = stapsdt::of_object(&object::File::parse(bytes)?)?.into_iter().map(|site| SiteEntry {
+        part: part.clone(),
+        provider: text(site.note.provider),
+        probe: text(site.note.probe),
+        function: text(site.function),
+        kind: SiteKind::Probe.name(),
+        address: site.offset.0,
+        args: site.note.argument_types(),
+        flow: None,
+        origin: None,
+        source: None,
+    });
+    Ok(entries.collect())
+}
+
 impl Contents {
     fn add(&mut self, arguments: &Arguments, files: &Files, arch: Option<String>, bytes: &[u8]) -> Result<()> {
         let path = &arguments.file;
@@ -85,8 +102,11 @@ impl Contents {
             bail!("{}: --lines needs a linked image", path.display());
         }
         for member in files.members(path, bytes)? {
+            let part = Part { arch: arch.clone(), object: Some(member.label.clone()) };
+            if FileKind::of(member.bytes) == FileKind::Elf {
+                self.object_sites.extend(notes_of(member.bytes, &part).at(member.label.as_ref())?);
+            }
             let Some(object) = Reader::new().scan(&member.label, member.bytes)? else { continue };
-            let part = Part { arch: arch.clone(), object: Some(member.label) };
             let order = Elf::parse(member.bytes).map_or(ByteOrder::Little, |file| file.byte_order());
             self.object_sites.extend(sites_of(&object, &part));
             self.object_probes.push((part, PseudoProbes::of_object(&object, order)?));

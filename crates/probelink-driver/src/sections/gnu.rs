@@ -118,6 +118,8 @@ impl Options {
             (b"s" | b"strip-all" | b"x" | b"discard-all" | b"retain-symbols-file", _) => {
                 invocation.hides_symbols = true
             }
+            (b"gc-sections", _) => invocation.collects_garbage = true,
+            (b"no-gc-sections", _) => invocation.collects_garbage = false,
             (b"allow-multiple-definition", _) => invocation.allows_duplicates = true,
             (b"z", Some(keyword)) if keyword == *"muldefs" => invocation.allows_duplicates = true,
             _ => {}

@@ -5,12 +5,13 @@ use std::io::Write;
 use std::path::Path;
 
 use object::{Architecture, BinaryFormat, CompressionFormat, Object, ObjectKind, ObjectSection};
-use probelink::Streams;
 use probelink::comdat::pseudo::ByteOrder;
 use probelink::section_names::{DESCRIPTORS, RECORDS};
+use probelink::{Address, Streams};
 use probelink_files::At;
 use probelink_formats::elf::Elf;
 use probelink_formats::pe::Pe;
+use probelink_formats::stapsdt::NOTES;
 use probelink_formats::{FileKind, FormatError};
 
 use super::compiled::{Function, functions_of};
@@ -22,6 +23,8 @@ pub(super) struct Image<'m> {
     file: object::File<'m>,
     /// As they are to be stored.
     replacements: Vec<(&'static str, Vec<u8>)>,
+    /// An empty section to add.
+    marker: Option<&'static str>,
 }
 
 impl<'m> Image<'m> {
@@ -32,7 +35,11 @@ impl<'m> Image<'m> {
         }
         let file = object::File::parse(bytes).map_err(FormatError::from).at(path)?;
         let is_linked = file.kind() != ObjectKind::Relocatable;
-        Ok(is_linked.then_some(Self { path, bytes, file, replacements: Vec::new() }))
+        Ok(is_linked.then_some(Self { path, bytes, file, replacements: Vec::new(), marker: None }))
+    }
+
+    pub fn file(&self) -> &object::File<'m> {
+        &self.file
     }
 
     pub fn is_pe(&self) -> bool {
@@ -52,11 +59,11 @@ impl<'m> Image<'m> {
     }
 
     pub fn has_probes(&self) -> bool {
-        self.is_changed() || [RECORDS, DESCRIPTORS].iter().any(|name| self.file.section_by_name(name).is_some())
+        self.is_changed() || [RECORDS, DESCRIPTORS, NOTES].iter().any(|name| self.file.section_by_name(name).is_some())
     }
 
     pub fn is_changed(&self) -> bool {
-        !self.replacements.is_empty()
+        !self.replacements.is_empty() || self.marker.is_some()
     }
 
     /// The contents of a section, uncompressed; nothing if there is none.
@@ -93,6 +100,12 @@ impl<'m> Image<'m> {
         Ok(())
     }
 
+    /// Adds an empty section to an ELF image, and gives its address.
+    pub fn add_marker(&mut self, name: &'static str) -> Result<Address, Error> {
+        self.marker = Some(name);
+        Ok(Elf::parse(self.bytes).and_then(|image| image.marker_address()).at(self.path)?)
+    }
+
     fn compress(&self, contents: &[u8]) -> std::io::Result<Vec<u8>> {
         let header = Elf::parse(self.bytes).map_err(std::io::Error::other)?.zlib_header(contents.len() as u64);
         let mut encoder = flate2::write::ZlibEncoder::new(header, flate2::Compression::fast());
@@ -106,10 +119,14 @@ impl<'m> Image<'m> {
         let sections: Vec<(&str, &[u8])> =
             self.replacements.iter().map(|(name, stored)| (*name, &stored[..])).collect();
         let rewritten = match self.is_pe() {
-            _ if sections.is_empty() => return Ok(Cow::Borrowed(self.bytes)),
+            _ if !self.is_changed() => return Ok(Cow::Borrowed(self.bytes)),
             true => Pe::parse(self.bytes).and_then(|image| image.with_sections(&sections)),
             false => Elf::parse(self.bytes).and_then(|image| image.with_sections(&sections)),
         };
-        Ok(Cow::Owned(rewritten.at(self.path)?))
+        let mut bytes = rewritten.at(self.path)?;
+        if let Some(name) = self.marker {
+            bytes = Elf::parse(&bytes).and_then(|image| image.with_marker(name)).at(self.path)?;
+        }
+        Ok(Cow::Owned(bytes))
     }
 }

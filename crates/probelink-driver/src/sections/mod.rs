@@ -3,13 +3,14 @@
 //! Probes live in sections that are not loaded, so the linker runs on the user's own arguments, and its image is
 //! repaired afterwards. Records have no relocations, so those in the image are byte for byte those of some input. That
 //! [traces](trace) them to their objects without a map, and the image's symbols and code [judge](winners) which of them
-//! describe a function that is there.
+//! describe a function that is there. SystemTap's [notes] are mended in the same step.
 
 pub(crate) mod coff;
 mod compiled;
 pub(crate) mod gnu;
 mod image;
 mod lto;
+mod notes;
 mod pseudo;
 pub(crate) mod script;
 mod search;
@@ -42,6 +43,8 @@ pub(crate) struct Invocation {
     makes_image: bool,
     /// Whether the symbol table may lack functions that are in the image.
     hides_symbols: bool,
+    /// Whether the linker drops dead sections.
+    collects_garbage: bool,
     /// Whether a strong definition can lose to another.
     allows_duplicates: bool,
     /// Whether the linker may be GNU ld, which for PE drops records whose functions it keeps.
@@ -61,7 +64,8 @@ impl Invocation {
             Dialect::Zig => {
                 let command = zig::Command::parse(words);
                 let invocation = gnu::Options::parse(&command.linker_words, false).into_invocation();
-                Self { makes_image: command.links, ..invocation }
+                // zig does so unasked when it optimises.
+                Self { makes_image: command.links, collects_garbage: true, ..invocation }
             }
             _ => gnu::Options::parse(words, dialect == Dialect::Gnu).into_invocation(),
         })
@@ -114,6 +118,7 @@ fn repair<'i, 'a>(
             image.set_streams(&exact)?;
             streams = exact;
         }
+        notes::repair(&mut image, search)?;
         if image.has_probes() {
             let bytes = image.finish()?;
             let mut options = CheckOptions::default();

@@ -1,4 +1,5 @@
-//! Provider files, the part of D that declares probes, and the C header that Apple's `dtrace -h` makes of them.
+//! Provider files, the part of D that declares probes, and the C header that `dtrace -h` makes of them. It is Apple's,
+//! with a branch for ELF that makes SystemTap notes.
 //!
 //! ```
 //! use probelink_dtrace::provider::Providers;
@@ -9,8 +10,10 @@
 //! ```
 
 mod header;
+mod notes;
 mod parse;
 mod source;
+mod system;
 mod types;
 
 use std::collections::BTreeMap;
@@ -45,6 +48,34 @@ struct Parameter {
     declared: String,
     /// A tag that the file never defines and that C must hear of before the prototype.
     forward: bool,
+    /// The header of macOS that declares its typedef, if the file does not.
+    system_header: Option<&'static str>,
+    passing: notes::Passing,
+}
+
+/// The systems that have a branch of the header.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum System {
+    /// macOS and its kin.
+    Apple,
+    /// Linux, and any other whose objects are ELF.
+    Elf,
+}
+
+/// What the header holds for one [`System`].
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Branch<'p> {
+    /// The macros of these providers.
+    Providers(&'p Providers),
+    /// An `#error` with the first line of this reason.
+    Refused(String),
+}
+
+/// Like [`Providers::header`], for a provider file that a preprocessor reads differently for each system.
+pub fn header_of_branches(file_name: &str, apple: &Branch, elf: &Branch) -> String {
+    header::Header { apple, elf, file_name }.to_string()
 }
 
 impl Providers {
@@ -60,6 +91,6 @@ impl Providers {
 
     /// The header. Its include guard is made from `file_name`.
     pub fn header(&self, file_name: &str) -> String {
-        header::Header { providers: self, file_name }.to_string()
+        header_of_branches(file_name, &Branch::Providers(self), &Branch::Providers(self))
     }
 }

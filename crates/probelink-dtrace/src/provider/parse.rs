@@ -207,7 +207,8 @@ impl<'a> Parser<'a> {
         }
         let name = cursor.word("a provider name")?;
         if self.declared_at.get(name.text).is_none_or(|&declared| declared > name.at) {
-            return name.error(format!("provider {} is not declared before this pragma", name.text));
+            // Apple's dtrace keeps it for a variable of that name, which leaves no trace either.
+            return Ok(());
         }
         let part = choose(&mut cursor, &PARTS, |a, b| a == b)?;
         self.providers.0[name.text].attributes.0[part] = triple;

@@ -2,7 +2,8 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::Parameter;
+use super::notes::Passing;
+use super::{Parameter, system};
 use crate::declaration::{self, Declarator, Derivation, MAX_NESTING, Scope};
 use crate::lexer::{Cursor, Kind, Parsed, Token};
 use crate::{BaseType, CType, DataModel, TagKind, builtin};
@@ -19,6 +20,8 @@ const D_ONLY_TYPEDEFS: [&str; 5] = ["uchar_t", "ushort_t", "uint_t", "ulong_t", 
 pub(super) struct Types {
     /// What each typedef finally stands for, unless that is a pointer, an array or a function.
     typedefs: HashMap<String, Option<BaseType>>,
+    /// How a value of each is passed in ELF.
+    passings: HashMap<String, Passing>,
     defined_tags: HashSet<BaseType>,
     /// Tags and typedefs to which the file has had a pointer so far.
     pointed_to: HashSet<BaseType>,
@@ -27,7 +30,7 @@ pub(super) struct Types {
 
 impl Scope for Types {
     fn named_type(&self, word: &str) -> Option<BaseType> {
-        if self.typedefs.contains_key(word) || builtin::is_typedef(word) {
+        if self.typedefs.contains_key(word) || builtin::is_typedef(word) || system::find(word).is_some() {
             return Some(BaseType::Typedef(word.to_owned()));
         }
         (word == "bool").then(|| BaseType::Arithmetic("_Bool".into()))
@@ -109,6 +112,7 @@ impl Types {
     fn define(&mut self, name: Token, base: &BaseType, declarator: &Declarator, may_redeclare: bool) -> Parsed<()> {
         if !builtin::is_typedef(name.text) {
             let target = if declarator.derivations.is_empty() { self.resolve(base) } else { None };
+            self.passings.insert(name.text.to_owned(), self.passing(base, &declarator.derivations));
             self.typedefs.insert(name.text.to_owned(), target);
         } else if !may_redeclare {
             return name.error(format!("`{}` is a built-in type and cannot be declared again", name.text));
@@ -118,9 +122,25 @@ impl Types {
 
     fn resolve(&self, base: &BaseType) -> Option<BaseType> {
         let BaseType::Typedef(name) = base else { return Some(base.clone()) };
-        match CType::builtin(name, DataModel::Lp64) {
-            Some(target) => (target.pointers == 0).then_some(target.base),
-            None => self.typedefs.get(name)?.clone(),
+        if let Some(declared) = self.typedefs.get(name) {
+            return declared.clone();
+        }
+        let of_system = || CType::parse(system::find(name)?.on_apple).ok();
+        let target = CType::builtin(name, DataModel::Lp64).or_else(of_system)?;
+        (target.pointers == 0).then_some(target.base)
+    }
+
+    fn passing(&self, base: &BaseType, derivations: &[Derivation]) -> Passing {
+        match base {
+            _ if !derivations.is_empty() => Passing::pointer(),
+            BaseType::Arithmetic(name) => Passing::of_arithmetic(name),
+            BaseType::Tag(TagKind::Enum, _) => Passing::of_arithmetic("int"),
+            BaseType::Tag(..) => Passing::Record,
+            BaseType::Typedef(name) if let Some(declared) = self.passings.get(name) => declared.clone(),
+            BaseType::Typedef(name) => match builtin::in_c(name).or_else(|| Some(system::find(name)?.on_elf)) {
+                Some(target) if !target.ends_with('*') => Passing::of_arithmetic(target),
+                _ => Passing::pointer(),
+            },
         }
     }
 
@@ -152,6 +172,7 @@ impl Types {
             base = BaseType::Arithmetic("char".into());
             derivations.push(Derivation::Pointer);
         }
+        let passing = self.passing(&base, &derivations);
         let mut encoded = declaration::flatten(self.pointer_target(base.clone(), &derivations), &derivations);
         let written = encoded.clone();
         // No linker takes these arrays, and C passes a pointer for them anyway.
@@ -159,7 +180,12 @@ impl Types {
             derivations.iter_mut().filter(|d| matches!(d, Derivation::Array(_))).for_each(|d| *d = Derivation::Pointer);
             encoded = declaration::flatten(self.pointer_target(base, &derivations), &derivations);
         }
-        Ok(Parameter { declared: prototype_type(&written, &encoded, &derivations), encoded, forward: false })
+        let system_header = match &encoded.base {
+            BaseType::Typedef(name) if !self.typedefs.contains_key(name) => system::find(name).map(|own| own.header),
+            _ => None,
+        };
+        let declared = prototype_type(&written, &encoded, &derivations);
+        Ok(Parameter { declared, encoded, forward: false, system_header, passing })
     }
 
     /// Finishes a parameter once the whole file is known, since a tag may be defined after its use.

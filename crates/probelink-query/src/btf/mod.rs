@@ -40,6 +40,7 @@ pub fn export(image: &Image, options: Options) -> Result<Btf, Error> {
     let sites = image.dtrace_sites()?;
     let cpu = image.ask(|loaded| match &loaded.macho {
         Some(macho) if !sites.is_empty() => Ok(macho.cpu()),
+        None if !sites.is_empty() => Err(Cause::new("SystemTap notes have no types to describe")),
         _ => Err(Cause::new("the image has no DTrace probes to describe")),
     })?;
     let order = options.byte_order.unwrap_or(ByteOrder::Little);

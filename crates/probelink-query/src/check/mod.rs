@@ -1,6 +1,7 @@
 //! Would the tools that use an image's probes take them? dyld and the kernel never tell a program when they do not.
 
 mod dof;
+mod notes;
 mod pseudo;
 
 use probelink_formats::macho::MachO;
@@ -30,6 +31,8 @@ pub enum FindingKind {
     PseudoProbe,
     /// A pseudo-probe descriptor is missing, repeated or unused.
     Descriptor,
+    /// A SystemTap note is damaged, or points to what is not there.
+    Note,
 }
 
 /// Something that is wrong with an image, or may be.
@@ -68,6 +71,8 @@ pub struct Verdict {
     pub unjudged_records: usize,
     /// The image passes if none is a problem.
     pub findings: Vec<Finding>,
+    /// The number of SystemTap notes.
+    pub systemtap_notes: usize,
 }
 
 impl Verdict {
@@ -123,6 +128,9 @@ pub fn verify(image: &[u8], options: CheckOptions) -> Result<Verdict, FormatErro
     let mut verdict = Verdict::default();
     if let Some(macho) = &macho {
         dof::check(macho, options, &mut verdict);
+    }
+    if kind == FileKind::Elf {
+        notes::check(&object::File::parse(image)?, &mut verdict);
     }
     // A cut file has its finding already.
     if !verdict.findings.iter().any(|finding| finding.kind == FindingKind::File) {

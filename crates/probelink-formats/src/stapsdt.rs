@@ -1,0 +1,228 @@
+//! SystemTap's probe notes.
+//!
+//! Each note in `.note.stapsdt` holds three addresses: the probe's `nop`, the section `.stapsdt.base`, and a semaphore,
+//! or zero. Three strings follow: the provider, the probe and the arguments. The section is not loaded, so a linker
+//! that collects garbage does not follow its relocations.
+
+use std::ops::Range;
+
+use object::{
+    Architecture, Endian, Object, ObjectSection, ObjectSymbol, RelocationTarget, SectionFlags, SymbolKind, elf,
+};
+use probelink_comdat::{Address, Offset};
+
+use crate::{Result, fail};
+
+/// The section of notes.
+pub const NOTES: &str = ".note.stapsdt";
+/// The section by whose address a tracer tells how far an image has moved since it was linked.
+pub const BASE: &str = ".stapsdt.base";
+
+const HEADER_SIZE: usize = 20;
+const KIND: u32 = 3;
+
+/// One probe site.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Note<'a> {
+    /// Its `nop`.
+    pub site: Address,
+    /// Where [`BASE`] was when the image was linked.
+    pub base: Address,
+    /// The counter that a tracer raises, or zero.
+    pub semaphore: Address,
+    /// The provider.
+    pub provider: &'a [u8],
+    /// The probe, as its provider file spells it.
+    pub probe: &'a [u8],
+    /// Each is a size, negative if it is signed, an `@`, and an assembler operand.
+    pub arguments: &'a [u8],
+    whole: &'a [u8],
+    start: usize,
+}
+
+/// A note of a relocatable object, which has a place and no address.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Unlinked<'a> {
+    /// Its `site` is the offset in its section.
+    pub note: Note<'a>,
+    /// The function around it, or else its section.
+    pub function: &'a [u8],
+    /// The distance from there.
+    pub offset: Offset,
+}
+
+fn address_size(file: &object::File) -> usize {
+    if file.is_64() { 8 } else { 4 }
+}
+
+impl Note<'_> {
+    /// Appends the note, with the addresses that it has now, to a section of `file`.
+    pub fn write(&self, file: &object::File, section: &mut Vec<u8>) {
+        let width = address_size(file);
+        section.extend_from_slice(&self.whole[..HEADER_SIZE]);
+        for Address(address) in [self.site, self.base, self.semaphore] {
+            match file.is_little_endian() {
+                true => section.extend(&address.to_le_bytes()[..width]),
+                false => section.extend(&address.to_be_bytes()[8 - width..]),
+            }
+        }
+        section.extend_from_slice(&self.whole[HEADER_SIZE + 3 * width..]);
+        section.resize(section.len().next_multiple_of(4), 0);
+    }
+
+    /// The C type of each argument, as far as its size tells.
+    pub fn argument_types(&self) -> Vec<String> {
+        let text = String::from_utf8_lossy(self.arguments);
+        // An operand may hold blanks, as in `[sp, 8]`.
+        let sizes = text.split(' ').filter_map(|word| Some(word.split_once('@')?.0));
+        let type_of = |size: &str| match (size, size.parse::<i8>()) {
+            ("4f", _) => "float".to_owned(),
+            ("8f", _) => "double".to_owned(),
+            (_, Ok(bytes)) => format!("{}int{}_t", if bytes < 0 { "" } else { "u" }, 8 * i32::from(bytes).abs()),
+            _ => size.to_owned(),
+        };
+        sizes.map(type_of).collect()
+    }
+}
+
+fn parse_one<'a>(file: &object::File, section: &'a [u8], start: usize) -> Option<Note<'a>> {
+    let endian = file.endianness();
+    let rest = &section[start..];
+    let word = |at: usize| Some(endian.read_u32(*rest.get(at..)?.first_chunk()?));
+    if word(0)? != 8 || word(8)? != KIND || rest.get(12..HEADER_SIZE)? != b"stapsdt\0" {
+        return None;
+    }
+    let whole = rest.get(..HEADER_SIZE.checked_add(word(4)? as usize)?)?;
+    let width = address_size(file);
+    let (addresses, strings) = whole[HEADER_SIZE..].split_at_checked(3 * width)?;
+    let mut addresses = addresses.chunks(width).map(|bytes| {
+        let push = |sum: u64, byte: &u8| sum << 8 | u64::from(*byte);
+        Address(if endian.is_big_endian() { bytes.iter().fold(0, push) } else { bytes.iter().rfold(0, push) })
+    });
+    let mut strings = strings.split(|&byte| byte == 0);
+    Some(Note {
+        site: addresses.next()?,
+        base: addresses.next()?,
+        semaphore: addresses.next()?,
+        provider: strings.next()?,
+        probe: strings.next()?,
+        arguments: strings.next()?,
+        whole,
+        start,
+    })
+}
+
+fn parse<'a>(file: &object::File, section: &'a [u8]) -> Result<Vec<Note<'a>>> {
+    let mut notes = Vec::new();
+    let mut start = 0;
+    while start < section.len() {
+        let Some(note) = parse_one(file, section, start) else {
+            return fail(format!("section {NOTES}: what is at {start:#x} is no probe note of version 3"));
+        };
+        start += note.whole.len().next_multiple_of(4);
+        notes.push(note);
+    }
+    Ok(notes)
+}
+
+fn note_sections<'a, 'f>(file: &'f object::File<'a>) -> impl Iterator<Item = object::Section<'a, 'f>> {
+    file.sections().filter(|section| section.name() == Ok(NOTES))
+}
+
+/// The notes of a linked image, as they are stored.
+pub fn of_image<'a>(file: &object::File<'a>) -> Result<Vec<Note<'a>>> {
+    let mut notes = Vec::new();
+    for section in note_sections(file) {
+        notes.extend(parse(file, section.data()?)?);
+    }
+    Ok(notes)
+}
+
+/// The notes of a relocatable object.
+pub fn of_object<'a>(file: &object::File<'a>) -> Result<Vec<Unlinked<'a>>> {
+    let mut found = Vec::new();
+    if note_sections(file).next().is_none() {
+        return Ok(found);
+    }
+    let mut functions: Vec<_> = file.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text).collect();
+    let place = |symbol: &object::Symbol| (symbol.section_index().map(|index| index.0), symbol.address());
+    functions.sort_by_key(place);
+    for section in note_sections(file) {
+        let relocations: std::collections::HashMap<_, _> = section.relocations().collect();
+        for mut note in parse(file, section.data()?)? {
+            let relocation = relocations.get(&((note.start + HEADER_SIZE) as u64));
+            let Some((RelocationTarget::Symbol(target), addend)) = relocation.map(|own| (own.target(), own.addend()))
+            else {
+                return fail(format!("section {NOTES}: the note at {:#x} has no relocation", note.start));
+            };
+            let target = file.symbol_by_index(target)?;
+            let Some(code) = target.section_index() else { return fail("a probe note's site is undefined") };
+            // The addend is in the relocation or in the note, and the other is zero.
+            note.site = note.site + Offset(target.address().wrapping_add_signed(addend));
+            let before = &functions[..functions.partition_point(|own| place(own) <= (Some(code.0), note.site.0))];
+            let (function, start) = match before.last().filter(|own| own.section_index() == Some(code)) {
+                Some(function) => (function.name_bytes()?, function.address()),
+                None => (file.section_by_index(code)?.name_bytes()?, 0),
+            };
+            found.push(Unlinked { offset: Offset(note.site.0 - start), note, function });
+        }
+    }
+    Ok(found)
+}
+
+/// What the addresses in the notes of an image can mean.
+#[derive(Debug)]
+pub struct Layout<'a> {
+    /// The address of [`BASE`].
+    pub base: Option<Address>,
+    /// Sorted. A file of debug information has no bytes for them.
+    code: Vec<(Range<u64>, &'a [u8])>,
+    writable: Vec<Range<u64>>,
+    no_op: &'static [u8],
+}
+
+impl<'a> Layout<'a> {
+    /// That of a linked ELF image.
+    pub fn of(file: &object::File<'a>) -> Result<Self> {
+        let no_op: &[u8] = match file.architecture() {
+            Architecture::X86_64 | Architecture::X86_64_X32 | Architecture::I386 => &[0x90],
+            Architecture::Aarch64 => &[0x1f, 0x20, 0x03, 0xd5],
+            _ => &[],
+        };
+        let base = file.section_by_name(BASE).map(|section| Address(section.address()));
+        let mut layout = Self { base, code: Vec::new(), writable: Vec::new(), no_op };
+        for section in file.sections() {
+            let SectionFlags::Elf { sh_flags, .. } = section.flags() else { continue };
+            let range = section.address()..section.address().saturating_add(section.size());
+            if sh_flags.contains(elf::SHF_EXECINSTR) && !range.is_empty() {
+                layout.code.push((range.clone(), section.data()?));
+            }
+            if sh_flags.contains(elf::SHF_WRITE) && !range.is_empty() {
+                layout.writable.push(range);
+            }
+        }
+        layout.code.sort_by_key(|(range, _)| range.start);
+        layout.writable.sort_by_key(|range| range.start);
+        Ok(layout)
+    }
+
+    /// An address in `note`, moved as far as the image has been, as by `prelink`.
+    pub fn adjust(&self, note: &Note, address: Address) -> Address {
+        address + Offset(self.base.map_or(0, |base| base.0.wrapping_sub(note.base.0)))
+    }
+
+    /// Whether there is code at `address`, and a `nop` as far as can be told.
+    pub fn has_no_op_at(&self, Address(address): Address) -> bool {
+        let before = &self.code[..self.code.partition_point(|(range, _)| range.start <= address)];
+        let Some((range, bytes)) = before.last().filter(|(range, _)| range.contains(&address)) else { return false };
+        bytes.get((address - range.start) as usize..).is_none_or(|code| code.is_empty() || code.starts_with(self.no_op))
+    }
+
+    /// Whether a semaphore can be at `address`.
+    pub fn is_writable(&self, Address(address): Address) -> bool {
+        let before = &self.writable[..self.writable.partition_point(|range| range.start <= address)];
+        before.last().is_some_and(|range| range.contains(&address))
+    }
+}

@@ -1,0 +1,30 @@
+//! The sites of an ELF image, as gdb and bpftrace find them.
+
+use std::sync::Arc;
+
+use probelink::SiteKind;
+use probelink_formats::stapsdt::{self, Layout};
+
+use crate::DtraceSite;
+use crate::error::Fallible;
+use crate::load::Loaded;
+
+pub(crate) fn sites(loaded: &Loaded) -> Fallible<Vec<DtraceSite>> {
+    let layout = Layout::of(&loaded.file)?;
+    let text = |bytes| Arc::<str>::from(String::from_utf8_lossy(bytes));
+    let mut sites = Vec::new();
+    for note in stapsdt::of_image(&loaded.file)? {
+        let address = layout.adjust(&note, note.site);
+        sites.push(DtraceSite {
+            provider: text(note.provider),
+            probe: text(note.probe),
+            function: loaded.symbols().at(address).map_or("??".into(), |symbol| symbol.name.into()),
+            kind: SiteKind::Probe,
+            address,
+            origin: address,
+            arguments: note.argument_types().into(),
+        });
+    }
+    sites.sort_by_key(|site| site.address);
+    Ok(sites)
+}

@@ -1,0 +1,48 @@
+//! probelink as a user has it: on the PATH under all its names, beside the other tools that recipes name.
+
+use std::ffi::OsStr;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use crate::{Run, run, tools};
+
+/// A temporary prefix. Build systems and `LD_PRELOAD` split some paths at spaces, so its own has none.
+pub struct Installation(tempfile::TempDir);
+
+impl Installation {
+    /// Installs this build of the `probelink` program.
+    pub fn of(program: &Path) -> Self {
+        let installation = Self(tempfile::tempdir().unwrap());
+        run(program).arg("install-names").arg(installation.path("bin")).ok();
+        installation.link(program, "bin/probelink");
+        installation.link(&tools::zig(), "bin/zig");
+        installation.link(&tools::ld64(), "bin/arm64-apple-darwin-ld");
+        installation.link(&tools::installed("rust-macos/bin/rustc"), "bin/rustc");
+        installation.link(&tools::installed("zigbuild/bin/cargo-zigbuild"), "bin/cargo-zigbuild");
+        for tool in ["ar", "ranlib", "strip", "install-name-tool"] {
+            installation.link(format!("/usr/bin/llvm-{tool}-22").as_ref(), &format!("bin/llvm-{tool}"));
+        }
+        installation
+    }
+
+    /// A path in it.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    /// Adds a link to a file.
+    pub fn link(&self, file: &Path, name: &str) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        symlink(file, self.path(name)).unwrap();
+    }
+
+    /// Starts a command that has it on the PATH, the stand-in SDK in `SDKROOT`, and nothing of the cargo that runs us.
+    pub fn run(&self, program: impl AsRef<OsStr>) -> Run {
+        let path = format!("{}:{}", self.path("bin").display(), std::env::var("PATH").unwrap());
+        let mut command = run(program).env("PATH", path).env("SDKROOT", tools::installed("sdk"));
+        for name in ["CARGO_TARGET_DIR", "RUSTFLAGS", "RUSTC", "CC", "LD_LIBRARY_PATH"] {
+            command.0.env_remove(name);
+        }
+        command
+    }
+}

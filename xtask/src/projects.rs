@@ -1,0 +1,126 @@
+//! Large projects, built unchanged from Debian's sources with their probes enabled.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use testkit::{Installation, Run, tools};
+
+use crate::{built, cargo, install};
+
+const FOR_LINUX: &str = "probelink cc";
+const FOR_MACOS: &str = "probelink cc -target arm64-apple-macos11";
+const MACOS_HOST: &str = "--host=aarch64-apple-darwin --build=x86_64-linux-gnu AR=llvm-ar RANLIB=llvm-ranlib";
+
+/// A copy of a project's sources, and the tools to build it with.
+struct Build {
+    installation: Installation,
+    folder: PathBuf,
+}
+
+impl Build {
+    fn of(project: &str) -> Result<Self> {
+        install::parts(&[project])?;
+        let installation = Installation::of(&built("debug/probelink"));
+        let folder = installation.path(project);
+        installation.run("cp").arg("-a").arg(tools::installed(project)).arg(&folder).text()?;
+        Ok(Self { installation, folder })
+    }
+
+    fn run(&self, program: impl AsRef<Path>) -> Run {
+        self.installation.run(program.as_ref()).inside(&self.folder)
+    }
+
+    /// Unoptimised, which takes a fraction of the time.
+    fn configure(&self, compiler: &str, flags: &str) -> Result<()> {
+        self.run(self.folder.join("configure")).arg(format!("CC={compiler}")).arg("CFLAGS=-O0").words(flags).text()?;
+        Ok(())
+    }
+
+    fn make(&self, words: &str) -> Result<()> {
+        let jobs = std::thread::available_parallelism()?;
+        self.run("make").arg(format!("-j{jobs}")).words(words).text().map(drop)
+    }
+
+    fn check(&self, image: &str, probe: &str) -> Result<()> {
+        self.run("probelink").args(["check", image, "--require", probe]).show()
+    }
+
+    /// Runs a command under gdb up to `probe`, and compares its first argument with `wanted`.
+    fn trace(&self, command: &[&str], probe: &str, wanted: &str) -> Result<()> {
+        let stop = format!("break -probe-stap {probe} if $_streq((char *)$_probe_arg0, \"{wanted}\")");
+        let commands = [&stop, "run", r#"printf "= %s\n", $_probe_arg0"#].map(|command| ["-ex", command]);
+        let printed = self.run("gdb").arg("-batch").args(commands.as_flattened()).arg("--args").args(command).text()?;
+        ensure!(printed.ends_with(&format!("= {wanted}\n")), "gdb did not stop at {probe}:\n{printed}");
+        Ok(())
+    }
+}
+
+fn cpython_for_linux() -> Result<()> {
+    let build = Build::of("python3.11")?;
+    build.configure(FOR_LINUX, "--with-dtrace")?;
+    build.make("python")?;
+    build.check("python", "python:function-entry")?;
+    build.trace(&["./python", "-c", "import keyword"], "python:import__find__load__start", "keyword")
+}
+
+fn cpython_for_macos() -> Result<()> {
+    let build = Build::of("python3.11")?;
+    // CPython 3.11 refuses `--host` for macOS. Without it, configure finds that it cannot run what it builds.
+    let answers = "ac_cv_file__dev_ptmx=yes ac_cv_file__dev_ptc=no ac_cv_buggy_getaddrinfo=no";
+    build.configure(FOR_MACOS, &format!("--with-dtrace --with-build-python=python3.11 {MACOS_HOST} {answers}"))?;
+    build.make("python.exe")?;
+    build.check("python.exe", "python:function-entry")
+}
+
+const POSTGRESQL_FLAGS: &str = "--enable-dtrace --without-readline --without-zlib";
+
+fn postgresql_for_linux() -> Result<()> {
+    let build = Build::of("postgresql-15")?;
+    build.configure(FOR_LINUX, POSTGRESQL_FLAGS)?;
+    build.make("-C src/backend generated-headers")?;
+    build.make("-C src/backend postgres")?;
+    build.check("src/backend/postgres", "postgresql:query-start")
+}
+
+fn postgresql_for_macos() -> Result<()> {
+    let build = Build::of("postgresql-15")?;
+    let sdk = tools::installed("sdk");
+    build.configure(FOR_MACOS, &format!("{POSTGRESQL_FLAGS} {MACOS_HOST} PG_SYSROOT={}", sdk.display()))?;
+    build.make("-C src/backend generated-headers")?;
+    build.make("-C src/backend postgres")?;
+    build.check("src/backend/postgres", "postgresql:query-start")
+}
+
+fn glib_for_linux() -> Result<()> {
+    let build = Build::of("glib2.0")?;
+    let options = "-Ddtrace=true -Dtests=false -Dnls=disabled -Dlibmount=disabled -Dselinux=disabled -Doptimization=0";
+    build.run("meson").words("setup build --wrap-mode=nodownload").words(options).env("CC", FOR_LINUX).text()?;
+    build.run("ninja").words("-C build gobject/gobject-query").text()?;
+    build.check("build/glib/libglib-2.0.so", "glib:mem-alloc")?;
+    build.check("build/gobject/libgobject-2.0.so", "gobject:type-new")
+}
+
+type Project = (&'static str, fn() -> Result<()>);
+
+const PROJECTS: [Project; 5] = [
+    ("cpython-linux", cpython_for_linux),
+    ("cpython-macos", cpython_for_macos),
+    ("postgresql-linux", postgresql_for_linux),
+    ("postgresql-macos", postgresql_for_macos),
+    ("glib-linux", glib_for_linux),
+];
+
+pub fn build_all(filter: &str) -> Result<()> {
+    install::parts(&["ld64", "zig", "sdk", "rust-macos", "zigbuild"])?;
+    cargo("build -p probelink-cli").show()?;
+    let mut failed = Vec::new();
+    for (name, build) in PROJECTS.iter().filter(|(name, _)| name.contains(filter)) {
+        eprintln!("building {name}");
+        if let Err(error) = build() {
+            eprintln!("{error:#}");
+            failed.push(*name);
+        }
+    }
+    ensure!(failed.is_empty(), "these failed: {}", failed.join(", "));
+    Ok(())
+}
