@@ -84,6 +84,27 @@ fn damaged_images() {
 }
 
 #[test]
+fn damaged_shaders() {
+    let names = ["library-plain.dxil", "compute-pix.dxil", "pixel-apart.pdb", "pixel-slim.pdb"];
+    let shaders = names.map(|name| std::fs::read(repository("tests/shaders/built").join(name)).unwrap());
+    corrupt(
+        &["query file files", "query file lines 0 999", "query file inlinee-lines 9", "symbolize -e file 5 20"],
+        &shaders,
+    );
+}
+
+#[test]
+fn damaged_pdbs() {
+    let image = repository("tests/pdb/out.exe");
+    let work = Work::with([image]);
+    let pdb = std::fs::read(repository("tests/pdb/out.pdb")).unwrap();
+    let commands = ["list out.exe --pdb file", "query out.exe lines 0 0x7fffffffffff --pdb file", "query file files"];
+    for seed in seeds(60) {
+        survives(&work, &commands, &damaged(&mut Rng::with_seed(seed), &pdb), &format!("seed {seed}"));
+    }
+}
+
+#[test]
 fn what_fuzzing_found_stays_fixed() {
     let work = Work::default();
     for path in files_in(&repository("fuzz/seeds"), ".found") {

@@ -9,10 +9,12 @@ mod failure;
 mod layout;
 mod link;
 mod map_faults;
+mod pdb;
 mod pseudo;
 mod query;
 mod reference;
 mod selection;
+mod shaders;
 mod snapshots;
 mod symbolize;
 

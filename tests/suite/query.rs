@@ -96,13 +96,6 @@ fn without_debug_information_symbols_and_probes_remain() {
 }
 
 #[test]
-fn a_pdb_is_named_as_the_reason() {
-    let work = Work::with(Fixture::named("coff-any").inputs(Target("coff")));
-    work.run(testkit::tools::rust_lld("lld-link")).words("/dll /noentry /debug /out:out.exe main.o other.o").ok();
-    assert!(work.probelink("symbolize -e out.exe --relative-address 0x1000").finish().stderr.contains("PDB"));
-}
-
-#[test]
 fn threads_share_one_image() {
     let path = Fixture::named("inlining").built(Target("elf"), "image");
     let open = || Image::open(&path, &OpenOptions::default()).unwrap();

@@ -70,6 +70,13 @@ fn lint_c() -> Result<()> {
     Ok(())
 }
 
+fn lint_python() -> Result<()> {
+    let tool = |name: &str| run(tools::installed("python-lint/bin").join(name)).inside(repository("tests/kit"));
+    tool("ruff").words("check --no-cache dxc.py").show()?;
+    tool("ruff").words("format --check --no-cache dxc.py").show()?;
+    tool("mypy").words("--strict --cache-dir=/dev/null dxc.py").show()
+}
+
 fn lint_go() -> Result<()> {
     let work = Work::with(files_in(&repository("examples/shop"), ""));
     crate::real::write_header(&work.path("shop.d"), &work.path("shop.h"))?;
@@ -82,6 +89,7 @@ pub fn run_all() -> Result<()> {
     header::check()?;
     lint_c()?;
     lint_go()?;
+    lint_python()?;
     check_lean_pass()?;
     try_installation(&dist::unpack_with_host()?.join("bin"))?;
     cargo("test --workspace --locked --no-fail-fast --tests -- --ignored").show()?;

@@ -7,7 +7,7 @@ use object::{Object, ObjectSection, SectionKind};
 use rayon::prelude::*;
 use testkit::{Fixture, Target, Work, name_of, repository, run, tools};
 
-use crate::{install, real};
+use crate::{debug_fixtures, install, real};
 
 /// Links `image`, and records llvm-symbolizer's answer for each address at which an instruction can start.
 fn link_image(fixture: &Fixture, target: Target) -> Result<()> {
@@ -50,8 +50,15 @@ fn build_example() -> Result<()> {
 }
 
 pub fn rebuild(names: &[String]) -> Result<()> {
-    let fixtures =
-        if names.is_empty() { Fixture::all() } else { names.iter().map(|name| Fixture::named(name)).collect() };
+    let is_wanted = |wanted: &str| names.is_empty() || names.iter().any(|name| name == wanted);
+    if is_wanted("shaders") {
+        debug_fixtures::shaders()?;
+    }
+    if is_wanted("pdb") {
+        debug_fixtures::pdb()?;
+    }
+    let named = names.iter().filter(|name| *name != "shaders" && *name != "pdb");
+    let fixtures = if names.is_empty() { Fixture::all() } else { named.map(|name| Fixture::named(name)).collect() };
     let needs_aix = fixtures.iter().any(|fixture| fixture.directive("targets").contains("xcoff"));
     install::parts(&["clang23", "zig", "aix-ld"][..2 + usize::from(needs_aix)])?;
     fixtures.par_iter().try_for_each(build)?;

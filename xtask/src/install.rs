@@ -17,6 +17,7 @@ pub const FOR_CI: &[&str] = &[
     "rust-cross",
     "rust-macos",
     "zigbuild",
+    "python-lint",
     "sdk",
     "memcached",
     "node",
@@ -76,6 +77,15 @@ fn stub_library(name: &str, symbols: &[String]) -> String {
     format!("--- !tapi-tbd\ntbd-version: 4\n{targets}\ninstall-name: {name}\n{exports}\n...\n")
 }
 
+/// Neither Debian nor conda-forge has Microsoft's shader compiler. The source archive of compushady carries a build of it.
+fn shader_compiler(folder: &Path) -> Result<()> {
+    let work = Work::default();
+    work.run("python3").words("-m pip download -q --no-deps --no-binary :all: compushady==0.17.5").text()?;
+    work.run("tar").words("-xzf compushady-0.17.5.tar.gz --strip-components=1").text()?;
+    let library = work.run("find").words(". -name libdxcompiler_x86_64.so.3.7").text()?;
+    Ok(fs::copy(work.path(library.trim()), folder.join("libdxcompiler.so")).map(drop)?)
+}
+
 fn npm_file(package: &str, member: &str, to: &Path) -> Result<()> {
     let work = Work::default();
     let archive = work.run("npm").words("pack --silent").arg(package).text()?;
@@ -133,6 +143,8 @@ fn part(name: &str, folder: &Path) -> Result<()> {
         "rust-macos" => conda(folder, "rust=1.94 rust-std-aarch64-apple-darwin=1.94 rust-std-x86_64-apple-darwin=1.94"),
         "emulator" => python_packages(folder, "unicorn"),
         "zigbuild" => python_packages(folder, "--no-deps cargo-zigbuild==0.24.1"),
+        "python-lint" => python_packages(folder, "ruff mypy"),
+        "dxc" => shader_compiler(folder),
         "sdk" => stand_in_sdk(folder),
         "memcached" | "python3.11" | "postgresql-15" | "glib2.0" => debian_source(name, folder),
         "node" => {

@@ -2,6 +2,7 @@
 
 mod bench;
 mod ci;
+mod debug_fixtures;
 mod dist;
 mod fixtures;
 mod fuzz;
@@ -24,7 +25,7 @@ enum Task {
     Install,
     /// Rebuild fixtures from their sources
     Fixtures {
-        /// Only these [default: all, and the README's example]
+        /// Only these; `shaders` and `pdb` are names too [default: all, and the README's example]
         names: Vec<String>,
     },
     /// Measure speed and memory against peers

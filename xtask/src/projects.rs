@@ -47,8 +47,9 @@ impl Build {
 
     /// Runs a command under gdb up to `probe`, and compares its first argument with `wanted`.
     fn trace(&self, command: &[&str], probe: &str, wanted: &str) -> Result<()> {
-        let stop = format!("break -probe-stap {probe} if $_streq((char *)$_probe_arg0, \"{wanted}\")");
-        let commands = [&stop, "run", r#"printf "= %s\n", $_probe_arg0"#].map(|command| ["-ex", command]);
+        let stop = format!("break -probe-stap {probe}");
+        let condition = format!("condition 1 $_streq((char *)$_probe_arg0, \"{wanted}\")");
+        let commands = [&stop, &condition, "run", r#"printf "= %s\n", $_probe_arg0"#].map(|command| ["-ex", command]);
         let printed = self.run("gdb").arg("-batch").args(commands.as_flattened()).arg("--args").args(command).text()?;
         ensure!(printed.ends_with(&format!("= {wanted}\n")), "gdb did not stop at {probe}:\n{printed}");
         Ok(())
@@ -60,16 +61,18 @@ fn cpython_for_linux() -> Result<()> {
     build.configure(FOR_LINUX, "--with-dtrace")?;
     build.make("python")?;
     build.check("python", "python:function-entry")?;
-    build.trace(&["./python", "-c", "import keyword"], "python:import__find__load__start", "keyword")
+    build.trace(&["./python", "-c", "pass"], "python:import__find__load__start", "encodings")
 }
 
 fn cpython_for_macos() -> Result<()> {
     let build = Build::of("python3.11")?;
-    // CPython 3.11 refuses `--host` for macOS. Without it, configure finds that it cannot run what it builds.
-    let answers = "ac_cv_file__dev_ptmx=yes ac_cv_file__dev_ptc=no ac_cv_buggy_getaddrinfo=no";
-    build.configure(FOR_MACOS, &format!("--with-dtrace --with-build-python=python3.11 {MACOS_HOST} {answers}"))?;
-    build.make("python.exe")?;
-    build.check("python.exe", "python:function-entry")
+    // CPython 3.11 refuses to be cross-built for macOS, so it gets another `--host`, and is told its system by hand.
+    let system =
+        "--host=aarch64-linux-gnu --build=x86_64-linux-gnu MACHDEP=darwin ac_sys_system=Darwin ac_sys_release=20";
+    let answers = "ac_cv_file__dev_ptmx=yes ac_cv_file__dev_ptc=no ac_cv_buggy_getaddrinfo=no AR=llvm-ar READELF=true";
+    build.configure(FOR_MACOS, &format!("--with-dtrace --with-build-python=python3.11 {system} {answers}"))?;
+    build.make("python")?;
+    build.check("python", "python:function-entry")
 }
 
 const POSTGRESQL_FLAGS: &str = "--enable-dtrace --without-readline --without-zlib";

@@ -9,6 +9,7 @@ use clap_mangen::Man;
 use probelink_files::{At, folder_of};
 
 use crate::output::Out;
+use crate::symbolize::LLVM_NAME;
 use crate::tool::is_self;
 use crate::{Cli, NAMES};
 
@@ -16,6 +17,9 @@ use crate::{Cli, NAMES};
 pub struct Names {
     /// The folder for the links [default: that of this program]
     folder: Option<PathBuf>,
+    /// Also create `llvm-symbolizer`, the name that the sanitizers and pprof look for
+    #[arg(long)]
+    llvm_symbolizer: bool,
 }
 
 #[derive(clap::Args)]
@@ -23,12 +27,13 @@ pub struct Completions {
     shell: clap_complete::Shell,
 }
 
-pub fn names(Names { folder }: &Names, out: &mut Out) -> Result<()> {
+pub fn names(Names { folder, llvm_symbolizer }: &Names, out: &mut Out) -> Result<()> {
     let program = std::env::current_exe()?.canonicalize()?;
     // A link by name alone survives a move of the whole folder.
     let target = program.file_name().filter(|_| folder.is_none()).map_or(program.clone(), PathBuf::from);
     let folder = folder.as_deref().unwrap_or(folder_of(&program));
-    let links = NAMES.map(|(name, _)| folder.join(name));
+    let names = NAMES.map(|(name, _)| name).into_iter().chain(llvm_symbolizer.then_some(LLVM_NAME));
+    let links: Vec<_> = names.map(|name| folder.join(name)).collect();
     let is_ours = |link: &PathBuf| link.canonicalize().is_ok_and(|found| found == program);
     if let Some(other) = links.iter().find(|link| link.symlink_metadata().is_ok() && !is_ours(link)) {
         bail!("{} exists and is not this program; remove it or name another folder", other.display());

@@ -30,7 +30,7 @@ use tracing_subscriber::prelude::*;
 /// The other names of the binary, each with the command that it stands for.
 const NAMES: [(&str, &str); 4] =
     [("ld64.probelink", "link"), ("dtrace", "dtrace"), ("probelink-cc", "cc"), ("probelink-c++", "c++")];
-/// Names that are not installed: other programs are told of them, or the user makes them.
+/// Names that are not installed, and that only cargo is told of.
 const PRIVATE_NAMES: [(&str, &str); 2] = [(cargo::RUSTC_WRAPPER, "rustc-wrapper"), (cargo::ZIG, "zig-wrapper")];
 /// The commands that pass all of their arguments on, even those that probelink has too.
 const WRAPPERS: [&str; 4] = ["cc", "c++", "cargo", "gcc-step"];
@@ -105,7 +105,15 @@ fn implied_command(words: &[OsString]) -> Option<&'static str> {
 
 fn words() -> Vec<OsString> {
     let mut words: Vec<OsString> = std::env::args_os().collect();
-    if let Some(command) = implied_command(&words) {
+    if words.first().is_some_and(|called| tool::name_of(called).starts_with(symbolize::LLVM_NAME)) {
+        let asks_version = words.iter().any(|word| word == "--version" || word == "-v");
+        let command = if asks_version { ["probelink", "--version"] } else { ["probelink", "symbolize"] };
+        let of_environment = tool::words_of_variable("LLVM_SYMBOLIZER_OPTS").into_iter().flatten();
+        words.splice(..1, command.into_iter().chain(["--as-llvm"]).map(OsString::from).chain(of_environment));
+    }
+    if words.get(1).is_some_and(|command| command == "symbolize") {
+        words = symbolize::respell(words);
+    } else if let Some(command) = implied_command(&words) {
         words.splice(..1, ["probelink", command, "--"].map(OsString::from));
     } else if words.get(1).is_some_and(|word| WRAPPERS.iter().any(|command| word == command)) {
         words.insert(2, "--".into());

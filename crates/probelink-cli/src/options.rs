@@ -41,18 +41,39 @@ impl PassFlags {
 #[derive(Args, Default, Clone)]
 pub struct ImageFlags {
     /// The slice of a universal file, such as arm64
-    #[arg(long, global = true, alias = "default-arch")]
+    #[arg(long, global = true)]
     pub arch: Option<String>,
+    /// The slice of any file that turns out to be universal
+    #[arg(long, global = true, value_name = "ARCH")]
+    pub default_arch: Option<String>,
     /// The dSYM, if it is not beside the image
     #[arg(long, global = true, alias = "dsym-hint")]
     pub dsym: Option<PathBuf>,
+    /// The PDB of a Windows image or a shader, or its folder, if it is not beside the image
+    #[arg(long, global = true)]
+    pub pdb: Option<PathBuf>,
+    /// The package of split DWARF, if it is not beside the image
+    #[arg(long, global = true)]
+    pub dwp: Option<PathBuf>,
+    /// A folder of separate debug files [default: /usr/lib/debug]
+    #[arg(long, global = true, alias = "fallback-debug-path", value_name = "DIR")]
+    pub debug_file_directory: Vec<PathBuf>,
 }
 
 impl ImageFlags {
-    pub fn open(&self, path: &Path) -> Result<Image, probelink_query::Error> {
+    pub fn options(&self) -> OpenOptions {
         let mut options = OpenOptions::default();
-        (options.arch, options.dsym) = (self.arch.clone(), self.dsym.clone());
-        Image::open(path, &options)
+        options.arch = self.arch.clone();
+        options.default_arch = self.default_arch.clone();
+        options.dsym = self.dsym.clone();
+        options.pdb = self.pdb.clone();
+        options.dwp = self.dwp.clone();
+        options.debug_folders = self.debug_file_directory.clone();
+        options
+    }
+
+    pub fn open(&self, path: &Path) -> Result<Image, probelink_query::Error> {
+        Image::open(path, &self.options())
     }
 }
 

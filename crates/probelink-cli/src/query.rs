@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 use clap::Subcommand;
 use probelink::{Address, Offset};
-use probelink_query::{AddressSpec, Image, Row, SourceFile, demangle};
+use probelink_query::{AddressSpec, Compilation, Image, Row, SourceFile, demangle};
 use serde::Serialize;
 use serde_json::json;
 
@@ -19,7 +19,7 @@ use crate::output::{self, Out, table, warn};
     after_help = "An ADDRESS is a number or (SECTION)(+OFFSET). A FILE is an id from `files`, or the end of a path."
 )]
 pub struct Arguments {
-    /// A Mach-O, ELF, PE or XCOFF image
+    /// A Mach-O, ELF, PE or XCOFF image, a DXIL shader, or a shader's PDB
     image: PathBuf,
     #[command(flatten)]
     flags: ImageFlags,
@@ -69,6 +69,8 @@ enum Question {
     Functions,
     /// The compilation units
     Units,
+    /// The main file, defines and compiler arguments of a shader
+    Compilation,
     /// The DTrace sites and pseudo probes at an address, or on a line
     Probes {
         #[arg(value_name = "ADDRESS|FILE")]
@@ -77,7 +79,7 @@ enum Question {
     },
 }
 
-fn length(text: &str) -> Result<Offset> {
+pub fn length(text: &str) -> Result<Offset> {
     match text.parse()? {
         AddressSpec::Virtual(number) => Ok(Offset(number.0)),
         _ => bail!("not a number"),
@@ -165,6 +167,21 @@ impl<'a> Asked<'a> {
         }
     }
 
+    fn compilation(&mut self) -> Result<()> {
+        let Some(Compilation { main_file, defines, arguments, .. }) = self.image.compilation()? else {
+            bail!("{}: only a shader compiled with -Zi or -Zs records its compilation", self.image_name());
+        };
+        if self.arguments.json {
+            return Ok(output::json(
+                self.out,
+                &json!({"main_file": main_file, "defines": defines, "arguments": arguments}),
+            )?);
+        }
+        writeln!(self.out, "main file: {main_file}")?;
+        writeln!(self.out, "defines: {}", defines.join(" "))?;
+        Ok(writeln!(self.out, "arguments: {}", arguments.join(" "))?)
+    }
+
     fn probes(&mut self, place: &str, line: Option<u32>) -> Result<()> {
         let (mut listing, pseudo) = (Listing::default(), self.image.pseudo_probes()?);
         if let Some(line) = line {
@@ -219,6 +236,7 @@ impl<'a> Asked<'a> {
                 ["UNIT", "FOLDER"],
                 |unit| [unit.name.clone(), unit.folder.clone()],
             ),
+            Question::Compilation => self.compilation(),
             Question::Probes { place, line } => self.probes(place, *line),
         }
     }

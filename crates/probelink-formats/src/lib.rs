@@ -4,6 +4,7 @@
 
 pub mod archive;
 pub mod bitcode;
+pub mod dxil;
 pub mod elf;
 #[cfg(feature = "images")]
 mod empty;

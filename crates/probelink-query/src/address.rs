@@ -81,7 +81,7 @@ impl FromStr for AddressSpec {
 
 /// The offset is not held to the section's size, since AIX addresses its zero-filled data from DATA.
 pub(crate) fn resolve(
-    file: &object::File,
+    file: Option<&object::File>,
     base: impl Fn() -> Address,
     spec: &AddressSpec,
 ) -> Result<Address, AddressError> {
@@ -90,6 +90,7 @@ pub(crate) fn resolve(
         AddressSpec::ImageRelative(offset) => return Ok(base() + *offset),
         AddressSpec::SectionRelative(section, offset) => (section, *offset),
     };
+    let file = file.ok_or_else(|| AddressError::NoSection(wanted.clone()))?;
     let kind = XCOFF_TYPES.iter().find(|entry| entry.0 == wanted).map(|entry| entry.1);
     if kind.is_some() && file.format() != object::BinaryFormat::Xcoff {
         return Err(AddressError::NotXcoff(wanted.clone()));

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::fmt::{self, Write};
 
+use msvc_demangler::DemangleFlags;
+
 /// Back references let a short symbol stand for an enormous name.
 const MAX_LENGTH: usize = 1 << 16;
 
@@ -87,12 +89,33 @@ fn cpp(name: &str) -> Option<String> {
     Some(if suffix.is_empty() { text } else { format!("{text} ({suffix})") })
 }
 
+/// The crate recurses for each level of nesting, and MSVC replaces a name longer than this by its hash.
+const MAX_MICROSOFT_LENGTH: usize = 4096;
+
+fn microsoft_with(name: &str, flags: DemangleFlags) -> Option<String> {
+    let is_mangled = name.starts_with('?') && name.len() <= MAX_MICROSOFT_LENGTH;
+    is_mangled.then(|| msvc_demangler::demangle(name, DemangleFlags::llvm() | flags).ok())?
+}
+
+/// Like llvm-symbolizer: without the result, the access and the calling convention.
+fn microsoft(name: &str) -> Option<String> {
+    let flags =
+        DemangleFlags::NO_ACCESS_SPECIFIERS | DemangleFlags::NO_FUNCTION_RETURNS | DemangleFlags::NO_MEMBER_TYPE;
+    Some(microsoft_with(name, flags | DemangleFlags::NO_MS_KEYWORDS)?.replace("> >", ">>").replace("> >", ">>"))
+}
+
+/// A function of Microsoft's C++ as a PDB names it: with its scopes and without its parameters.
+pub(crate) fn microsoft_name_only(name: &str) -> Option<String> {
+    Some(microsoft_with(name, DemangleFlags::NAME_ONLY)?.replace(", ", ","))
+}
+
 /// The readable form of a linkage name, or the name itself if it is not mangled.
 pub fn demangle(name: &str) -> Cow<'_, str> {
     // XCOFF puts a dot before the symbol of a function's code.
     let (dot, bare) = name.split_at(usize::from(name.starts_with('.')));
     let readable = match bare.as_bytes() {
         [b'_', b'Z', ..] => cpp(bare),
+        [b'?', ..] => microsoft(bare),
         [b'_', b'R', ..] => rustc_demangle::try_demangle(bare).ok().map(|symbol| format!("{symbol:#}")),
         _ => None,
     };

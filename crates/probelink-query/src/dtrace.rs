@@ -87,8 +87,12 @@ pub(crate) fn sites_of(image: &MachO, section: &Section, dof: &Dof) -> Fallible<
 }
 
 pub(crate) fn sites(image: &MachO) -> Fallible<Vec<DtraceSite>> {
-    require_disjoint(image)?;
     let mut sites = Vec::new();
+    if image.is_dsym() {
+        // It has the headers of the image's sections, and none of their bytes.
+        return Ok(sites);
+    }
+    require_disjoint(image)?;
     for section in dof_sections(image) {
         sites.append(&mut sites_of(image, section, &read_dof(image, section)?)?);
     }

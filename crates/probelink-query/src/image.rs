@@ -6,12 +6,12 @@ use std::sync::OnceLock;
 
 use indexmap::IndexMap;
 use probelink::{Address, Offset};
-use probelink_formats::macho::Cpu;
 
+use crate::debug::find::by_build_id;
 use crate::error::{Cause, Fallible};
 use crate::load::{Loaded, Store};
 use crate::{AddressError, AddressSpec, DtraceSite, Error, FileId, Frame, Location, PseudoProbes, Report, Row};
-use crate::{CheckOptions, SourceFile, Symbol, Unit, address, check, dtrace, notes, pseudo};
+use crate::{CheckOptions, Compilation, Local, SourceFile, Symbol, Unit, address, check, dtrace, notes, pseudo};
 
 self_cell::self_cell!(
     struct Cell {
@@ -31,9 +31,27 @@ pub struct OpenOptions {
     pub arch: Option<String>,
     /// The dSYM, if it is not beside the image.
     pub dsym: Option<PathBuf>,
+    /// The slice to take if the file is universal and `arch` is not set. Other files take no notice of it.
+    pub default_arch: Option<String>,
+    /// The PDB of a Windows image or a shader, or its folder, if it is not beside the image.
+    pub pdb: Option<PathBuf>,
+    /// The package of split DWARF, if it is not beside the image.
+    pub dwp: Option<PathBuf>,
+    /// Where separate debug files are, by build id or by the image's path. The default is `/usr/lib/debug`.
+    pub debug_folders: Vec<PathBuf>,
+    /// Do not warn when the file of a `.gnu_debuglink` is nowhere, as is usual for a system's libraries.
+    pub expect_missing_debug_files: bool,
 }
 
-/// A Mach-O, ELF, PE or XCOFF image. Each part of it is parsed when it is first needed, and only once.
+impl OpenOptions {
+    /// The file in [`debug_folders`](Self::debug_folders) for a build id in hex.
+    pub fn file_of_build_id(&self, id: &str) -> Option<PathBuf> {
+        let is_hex = id.bytes().all(|byte| byte.is_ascii_hexdigit());
+        by_build_id(&id.to_ascii_lowercase(), &self.debug_folders).into_iter().find(|path| is_hex && path.is_file())
+    }
+}
+
+/// A Mach-O, ELF, PE or XCOFF image, or a DXIL shader. Each part of it is parsed when it is first needed, and only once.
 pub struct Image {
     path: PathBuf,
     cell: Cell,
@@ -49,15 +67,10 @@ impl std::fmt::Debug for Image {
 }
 
 impl Image {
-    /// Opens an image or a dSYM.
+    /// Opens an image, a dSYM, a file of debug information, a shader or a shader's PDB.
     pub fn open(path: &Path, options: &OpenOptions) -> Result<Self, Error> {
         tracing::debug!(path = %path.display(), "opening image");
-        let cpu = options
-            .arch
-            .as_deref()
-            .map(|name| Cpu::from_name(name).ok_or_else(|| Cause(format!("unknown architecture {name}")).of(path)));
-        let cpu = cpu.transpose()?;
-        let cell = Cell::try_new(Store::default(), |store| Loaded::open(store, path, cpu, options.dsym.clone()))?;
+        let cell = Cell::try_new(Store::default(), |store| Loaded::open(store, path, options))?;
         Ok(Self {
             path: path.to_owned(),
             cell,
@@ -80,7 +93,7 @@ impl Image {
         made.as_ref().map_err(|cause| cause.clone().of(&self.path))
     }
 
-    /// The debug information that queries so far have had to pass over: a dSYM of another build, a changed object, a PDB.
+    /// The debug information that queries so far have had to pass over: a file that is missing or of another build.
     pub fn warnings(&self) -> Vec<String> {
         let causes = self.cell.with_dependent(|_, loaded| loaded.warnings());
         causes.iter().map(|cause| format!("{}: {cause}", self.path.display())).collect()
@@ -88,7 +101,7 @@ impl Image {
 
     /// The virtual address that `spec` means.
     pub fn resolve(&self, spec: &AddressSpec) -> Result<Address, AddressError> {
-        self.cell.with_dependent(|_, loaded| address::resolve(&loaded.file, || loaded.base(), spec))
+        self.cell.with_dependent(|_, loaded| address::resolve(loaded.file.as_ref(), || loaded.base(), spec))
     }
 
     /// The symbol that covers `address`.
@@ -99,6 +112,21 @@ impl Image {
     /// The functions in the symbol table, by address.
     pub fn functions(&self) -> Vec<Symbol> {
         self.cell.with_dependent(|_, loaded| loaded.symbols().functions())
+    }
+
+    /// The symbols of this name. Static ones may share it.
+    pub fn symbols_named(&self, name: &str) -> Vec<Symbol> {
+        self.cell.with_dependent(|_, loaded| loaded.symbols().named(name))
+    }
+
+    /// The variables of the innermost function at `address`, with those of what it has inlined. Only DWARF has them.
+    pub fn locals(&self, address: Address) -> Result<Vec<Local>, Error> {
+        self.ask(|loaded| loaded.debug()?.locals(address))
+    }
+
+    /// How a shader was compiled, if its debug information says.
+    pub fn compilation(&self) -> Result<Option<Compilation>, Error> {
+        self.ask(|loaded| Ok(loaded.debug()?.compilation().cloned()))
     }
 
     /// Where the variable that starts at `address` is declared.
@@ -117,10 +145,11 @@ impl Image {
     }
 
     fn chain(&self, address: Address, detailed: bool) -> Result<Vec<Frame>, Error> {
-        let mut frames = self.ask(|loaded| loaded.debug()?.frames(address, detailed))?;
+        let (mut frames, defers) =
+            self.ask(|loaded| Ok((loaded.debug()?.frames(address, detailed)?, loaded.debug()?.defers_to_symbols())))?;
         let mut outermost = frames.pop().unwrap_or_default();
         // With line tables only, DWARF has short names, and the symbol table has the whole one.
-        if let Some(symbol) = self.symbol(address) {
+        if defers && let Some(symbol) = self.cell.with_dependent(|_, loaded| loaded.naming_symbol(address)) {
             let by_symbol = symbol.file.as_deref().map(Location::in_file);
             (outermost.function, outermost.location) = (Some(symbol.name), outermost.location.or(by_symbol));
             outermost.declaration.address = detailed.then_some(symbol.address);
@@ -131,7 +160,7 @@ impl Image {
 
     /// The rows that overlap `range`, by address.
     pub fn lines(&self, range: Range<Address>) -> Result<Vec<Row>, Error> {
-        self.ask(|loaded| loaded.debug()?.rows(range))
+        self.ask(|loaded| if range.is_empty() { Ok(Vec::new()) } else { loaded.debug()?.rows(range) })
     }
 
     /// The rows inside one frame at `address`, with those of its own inlinees. `depth` counts from 0, the innermost.
@@ -166,20 +195,16 @@ impl Image {
 
     /// The compilation units.
     pub fn units(&self) -> Result<Vec<Unit>, Error> {
-        self.ask(|loaded| {
-            Ok(loaded.debug()?.modules().iter().map(|module| module.units()).collect::<Fallible<Vec<_>>>()?.concat())
-        })
+        self.ask(|loaded| loaded.debug()?.units())
     }
 
     /// The source files, by path. A [`FileId`] is a position in them.
     pub fn files(&self) -> Result<&[SourceFile], Error> {
         let files = self.cached(&self.files, |loaded| {
             let mut texts = IndexMap::new();
-            for module in loaded.debug()?.modules() {
-                for (path, text) in module.files()? {
-                    let known = texts.entry(path.clone()).or_insert(None);
-                    *known = known.take().or_else(|| text.clone());
-                }
+            for (path, text) in loaded.debug()?.files()? {
+                let known = texts.entry(path).or_insert(None);
+                *known = known.take().or(text);
             }
             texts.sort_unstable_keys();
             Ok(texts

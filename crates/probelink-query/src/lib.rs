@@ -33,6 +33,6 @@ pub use demangle::demangle;
 pub use dtrace::DtraceSite;
 pub use error::Error;
 pub use image::{Image, OpenOptions};
-pub use model::{Declaration, FileId, Frame, Location, Row, SourceFile, Symbol, Unit};
+pub use model::{Compilation, Declaration, FileId, Frame, Local, Location, Row, SourceFile, Symbol, Unit};
 pub use probelink::{Address, SiteKind};
 pub use pseudo::{PseudoProbe, PseudoProbes};

@@ -1,39 +1,62 @@
-//! Opening an image, and finding its debug information.
+//! An image's bytes, and the parts of it that are parsed when they are first needed.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use object::{BinaryFormat, Object, ObjectSegment};
+use object::{Object, ObjectSegment};
 use probelink::Address;
-use probelink_files::Files;
+use probelink_files::{Files, folder_of};
+use probelink_formats::dxil::Container;
 use probelink_formats::macho::{Cpu, MachO};
 use probelink_formats::{FileKind, fat};
 
-use crate::debug::{DebugInfo, DebugMap, Module};
+use crate::debug::find::{Search, files_in_dsym};
+use crate::debug::{Source, SplitPlaces, is_pdb, shader};
 use crate::error::{Cause, Fallible};
 use crate::symbols::Symbols;
-
-const DWARF_FOLDER: &str = "Contents/Resources/DWARF";
+use crate::{OpenOptions, Symbol};
 
 /// Owns the bytes that an open image borrows.
 #[derive(Default)]
 pub(crate) struct Store {
     pub files: Files,
-    /// Sections that had to be decompressed or relocated.
-    pub buffers: elsa::sync::FrozenVec<Vec<u8>>,
+    /// What had to be decompressed, relocated or put together.
+    buffers: elsa::sync::FrozenVec<Vec<u8>>,
+    texts: elsa::sync::FrozenVec<String>,
+}
+
+impl Store {
+    pub fn keep<'a>(&'a self, bytes: Cow<'a, [u8]>) -> &'a [u8] {
+        match bytes {
+            Cow::Borrowed(bytes) => bytes,
+            Cow::Owned(bytes) => self.buffers.push_get(bytes),
+        }
+    }
+
+    pub fn keep_text(&self, text: String) -> &str {
+        self.texts.push_get(text)
+    }
+}
+
+struct DebugInfo<'a> {
+    source: Box<dyn Source<'a> + 'a>,
+    /// Why other files were not used.
+    warnings: Vec<String>,
 }
 
 pub(crate) struct Loaded<'a> {
-    store: &'a Store,
-    path: PathBuf,
-    dsym: Option<PathBuf>,
+    pub store: &'a Store,
+    pub path: PathBuf,
+    pub options: OpenOptions,
     /// The slice, in a universal file.
     pub bytes: &'a [u8],
-    pub file: object::File<'a>,
+    /// None for a shader.
+    pub file: Option<object::File<'a>>,
     pub macho: Option<MachO<'a>>,
     symbols: OnceLock<Symbols<'a>>,
-    /// With it, the reasons why some was not used.
-    debug: OnceLock<Fallible<(DebugInfo<'a>, Vec<String>)>>,
+    exported: OnceLock<Symbols<'a>>,
+    debug: OnceLock<Fallible<DebugInfo<'a>>>,
 }
 
 /// `bytes` if they are thin, or else the slice for `cpu`, which may be left out if there is only one.
@@ -49,106 +72,107 @@ pub(crate) fn slice_for(bytes: &[u8], cpu: Option<Cpu>) -> Fallible<&[u8]> {
         .ok_or_else(|| Cause(format!("a universal file of {}; choose one of them with --arch", names())))
 }
 
-/// The files of DWARF in a dSYM bundle, or `path` itself if it is a file.
-fn files_in_dsym(path: &Path) -> Vec<PathBuf> {
-    let mut files: Vec<PathBuf> =
-        path.join(DWARF_FOLDER).read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-    files.extend(path.is_file().then(|| path.to_owned()));
-    files.sort();
-    files
+fn is_stripped_elf(file: &object::File) -> bool {
+    file.format() == object::BinaryFormat::Elf && file.symbol_table().is_none()
+}
+
+fn cpu_named(name: Option<&str>) -> Fallible<Option<Cpu>> {
+    name.map(|name| Cpu::from_name(name).ok_or_else(|| Cause(format!("unknown architecture {name}")))).transpose()
 }
 
 impl<'a> Loaded<'a> {
-    pub fn open(store: &'a Store, path: &Path, cpu: Option<Cpu>, dsym: Option<PathBuf>) -> Result<Self, crate::Error> {
+    pub fn open(store: &'a Store, path: &Path, options: &OpenOptions) -> Result<Self, crate::Error> {
         let path = files_in_dsym(path).into_iter().next().unwrap_or_else(|| path.to_owned());
-        let whole = store.files.map(&path)?;
-        let parse = || {
-            let bytes = slice_for(whole, cpu)?;
-            if matches!(FileKind::of(bytes), FileKind::Archive | FileKind::Bitcode | FileKind::Other) {
-                return Err(Cause::new("not a Mach-O, ELF, PE or XCOFF image"));
-            }
-            let macho = (FileKind::of(bytes) == FileKind::MachO).then(|| MachO::parse(bytes)).transpose()?;
-            match macho.as_ref().map(MachO::cpu).zip(cpu) {
-                Some((found, wanted)) if !found.same_family(wanted) => {
-                    Err(Cause(format!("the image is for {found}, not {wanted}")))
-                }
-                _ => Ok((bytes, object::File::parse(bytes)?, macho)),
-            }
+        let mut loaded = Self {
+            store,
+            options: options.clone(),
+            bytes: store.files.map(&path)?,
+            path,
+            file: None,
+            macho: None,
+            symbols: OnceLock::new(),
+            exported: OnceLock::new(),
+            debug: OnceLock::new(),
         };
-        let (bytes, file, macho) = parse().map_err(|cause| cause.of(&path))?;
-        Ok(Self { store, path, dsym, bytes, file, macho, symbols: OnceLock::new(), debug: OnceLock::new() })
+        loaded.parse().map_err(|cause| cause.of(&loaded.path))?;
+        Ok(loaded)
     }
 
+    fn parse(&mut self) -> Fallible<()> {
+        if Container::is_one(self.bytes) || is_pdb(self.bytes) {
+            shader::container_of(self.bytes, self.store)?;
+            // Even its functions come from its bitcode, so a fault in that is one of the image.
+            return self.debug().map(drop);
+        }
+        let wanted = cpu_named(self.options.arch.as_deref())?;
+        if FileKind::of(self.bytes) == FileKind::Fat {
+            let cpu = if wanted.is_some() { wanted } else { cpu_named(self.options.default_arch.as_deref())? };
+            self.bytes = slice_for(self.bytes, cpu)?;
+        }
+        match FileKind::of(self.bytes) {
+            FileKind::Archive | FileKind::Bitcode | FileKind::Other => {
+                return Err(Cause::new("not a Mach-O, ELF, PE or XCOFF image, nor a shader"));
+            }
+            FileKind::MachO => self.macho = Some(MachO::parse(self.bytes)?),
+            _ => {}
+        }
+        if let Some((found, wanted)) = self.macho.as_ref().map(MachO::cpu).zip(wanted)
+            && !found.same_family(wanted)
+        {
+            return Err(Cause(format!("the image is for {found}, not {wanted}")));
+        }
+        self.file = Some(object::File::parse(self.bytes)?);
+        Ok(())
+    }
+
+    /// The image's own, or those of its debug information if that has more.
     pub fn symbols(&self) -> &Symbols<'a> {
-        self.symbols.get_or_init(|| Symbols::new(&self.file))
+        self.symbols.get_or_init(|| {
+            let own = self.file.as_ref().map_or_else(Symbols::default, Symbols::new);
+            let is_whole =
+                |file: &object::File| file.format() == object::BinaryFormat::Elf && file.symbol_table().is_some();
+            // If the debug information is damaged, `warnings` says so.
+            let others = if self.file.as_ref().is_some_and(is_whole) { None } else { self.debug().ok() };
+            others.and_then(Source::symbols).filter(|others| others.count() > own.count()).unwrap_or(own)
+        })
+    }
+
+    /// The symbol that names the outermost frame. In ELF it is one of the image's own, as for llvm-symbolizer: a debug
+    /// file also has names with versions, and its DWARF has the rest.
+    pub fn naming_symbol(&self, address: Address) -> Option<Symbol> {
+        match &self.file {
+            Some(file) if is_stripped_elf(file) => self.exported.get_or_init(|| Symbols::new(file)).at(address),
+            _ => self.symbols().at(address),
+        }
     }
 
     /// The address of the image's first byte.
     pub fn base(&self) -> Address {
-        let header = self.file.segments().find(|segment| matches!(segment.file_range(), (0, 1..)));
+        let Some(file) = &self.file else { return Address(0) };
+        let header = file.segments().find(|segment| matches!(segment.file_range(), (0, 1..)));
         Address(
-            header
-                .filter(|_| self.macho.is_some())
-                .map_or(self.file.relative_address_base(), |segment| segment.address()),
+            header.filter(|_| self.macho.is_some()).map_or(file.relative_address_base(), |segment| segment.address()),
         )
     }
 
-    pub fn debug(&self) -> Fallible<&DebugInfo<'a>> {
+    pub fn split_places(&self) -> SplitPlaces {
+        let package = self.options.dwp.clone().unwrap_or_else(|| self.path.with_added_extension("dwp"));
+        SplitPlaces { package: Some(package), image_folder: folder_of(&self.path).to_owned() }
+    }
+
+    pub fn debug(&self) -> Fallible<&(dyn Source<'a> + 'a)> {
         let find = || {
-            let mut warnings = Vec::new();
-            Ok((self.find_debug_info(&mut warnings)?, warnings))
+            let mut search = Search { image: self, warnings: Vec::new() };
+            Ok(DebugInfo { source: search.run()?, warnings: search.warnings })
         };
-        self.debug.get_or_init(find).as_ref().map(|found| &found.0).map_err(Clone::clone)
+        self.debug.get_or_init(find).as_ref().map(|found| &*found.source).map_err(Clone::clone)
     }
 
     pub fn warnings(&self) -> Vec<String> {
         match self.debug.get() {
-            Some(Ok((DebugInfo::Map(map), warnings))) => warnings.iter().cloned().chain(map.warnings()).collect(),
-            Some(Ok((_, warnings))) => warnings.clone(),
-            _ => Vec::new(),
+            Some(Ok(DebugInfo { source, warnings })) => [warnings.clone(), source.warnings()].concat(),
+            Some(Err(cause)) => vec![format!("its debug information is not used: {}", cause.0)],
+            None => Vec::new(),
         }
-    }
-
-    fn find_debug_info(&self, warnings: &mut Vec<String>) -> Fallible<DebugInfo<'a>> {
-        let _span = tracing::debug_span!("debug_info").entered();
-        if let Some(module) = Module::load(&self.file, self.store)? {
-            return Ok(DebugInfo::Whole(module));
-        }
-        if self.file.format() == BinaryFormat::Pe && self.file.pdb_info().is_ok_and(|info| info.is_some()) {
-            warnings.push(
-                "its debug information is in a PDB, which probelink does not read; link with /debug:dwarf".to_owned(),
-            );
-        }
-        let Some(macho) = &self.macho else { return Ok(DebugInfo::None) };
-
-        // Beside the image, or beside the .app or .framework that holds it.
-        let bundles = self
-            .path
-            .ancestors()
-            .enumerate()
-            .filter(|(depth, path)| *depth == 0 || *depth < 4 && path.extension().is_some());
-        let bundles = self
-            .dsym
-            .clone()
-            .map_or_else(|| bundles.map(|(_, path)| path.with_added_extension("dSYM")).collect(), |named| vec![named]);
-        let candidates: Vec<PathBuf> = bundles.iter().flat_map(|bundle| files_in_dsym(bundle)).collect();
-        let mut rejected = Vec::from_iter(
-            self.dsym.iter().filter(|_| candidates.is_empty()).map(|path| format!("{} is no dSYM", path.display())),
-        );
-        for path in candidates {
-            let open = || {
-                let file = object::File::parse(slice_for(self.store.files.map(&path)?, Some(macho.cpu()))?)?;
-                if file.mach_uuid()? != self.file.mach_uuid()? {
-                    return Err(Cause::new("its UUID does not match the image's"));
-                }
-                Module::load(&file, self.store)?.ok_or_else(|| Cause::new("it has no DWARF"))
-            };
-            match open() {
-                Ok(module) => return Ok(DebugInfo::Whole(module)),
-                Err(cause) => rejected.push(format!("{} is not used: {}", path.display(), cause.0)),
-            }
-        }
-        warnings.append(&mut rejected);
-        Ok(DebugMap::new(macho, &self.path, self.store).map_or(DebugInfo::None, DebugInfo::Map))
     }
 }

@@ -33,6 +33,38 @@ pub struct Declaration {
     pub location: Option<Location>,
     /// The first address of this copy of it.
     pub address: Option<Address>,
+    /// Its name in the source, without any class or parameters.
+    pub name: Option<String>,
+}
+
+/// A parameter or a local variable.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Local {
+    /// The function that declares it, which may be inlined.
+    pub function: Option<String>,
+    /// Its name.
+    pub name: Option<String>,
+    /// The file and line of its declaration.
+    pub location: Option<Location>,
+    /// Its distance from the frame's base, if it is on the stack.
+    pub frame_offset: Option<i64>,
+    /// Its size in bytes.
+    pub size: Option<u64>,
+    /// What HWAddressSanitizer adds to the frame's tag for it.
+    pub tag_offset: Option<u64>,
+}
+
+/// How a shader was compiled.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Compilation {
+    /// The file that the compiler was given.
+    pub main_file: String,
+    /// Its macros, each as `NAME` or `NAME=VALUE`.
+    pub defines: Vec<String>,
+    /// Its arguments.
+    pub arguments: Vec<String>,
 }
 
 /// One function in the chain of inlining at an address.
@@ -71,7 +103,7 @@ pub struct SourceFile {
     pub id: FileId,
     /// Its path as it was compiled.
     pub path: Arc<str>,
-    /// Its text, if the compiler embedded it (`-gdwarf-5 -gembed-source`).
+    /// Its text, if the compiler embedded it (`-gdwarf-5 -gembed-source`, or any shader's).
     pub embedded_text: Option<Arc<str>>,
 }
 

@@ -10,10 +10,11 @@ use crate::error::Fallible;
 use crate::load::Loaded;
 
 pub(crate) fn sites(loaded: &Loaded) -> Fallible<Vec<DtraceSite>> {
-    let layout = Layout::of(&loaded.file)?;
+    let Some(file) = &loaded.file else { return Ok(Vec::new()) };
+    let layout = Layout::of(file)?;
     let text = |bytes| Arc::<str>::from(String::from_utf8_lossy(bytes));
     let mut sites = Vec::new();
-    for note in stapsdt::of_image(&loaded.file)? {
+    for note in stapsdt::of_image(file)? {
         let address = layout.adjust(&note, note.site);
         sites.push(DtraceSite {
             provider: text(note.provider),

@@ -2,13 +2,14 @@
 
 use std::borrow::Cow;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use object::{Object as _, ObjectSection};
 use probelink::Address;
 use probelink::comdat::pseudo::{ByteOrder, Guid, Item, Probe, ProbeIndex, ProbeKind, Reader};
 use probelink::section_names::{DESCRIPTORS, MACHO_DESCRIPTORS, MACHO_RECORDS, RECORDS};
 use probelink_formats::pe::weak_default_of;
 
+use crate::demangle::microsoft_name_only;
 use crate::error::{Cause, Fallible};
 use crate::load::Loaded;
 
@@ -194,12 +195,37 @@ impl<'a> Streams<'a> {
     }
 }
 
+/// A PDB has no linkage names for static C++ functions, only those of the source. The descriptors have the first, from
+/// which the second follows. Where two share a name in the source, they stay unplaced.
+fn static_functions<'d>(image: &Loaded, descriptors: &'d [u8], order: ByteOrder) -> Fallible<Vec<(&'d [u8], Address)>> {
+    let mut mangled: HashMap<String, Vec<&[u8]>> = HashMap::default();
+    let mut reader = Reader::new(descriptors, order);
+    let known: HashSet<&[u8]> = image.symbols().code().map(|symbol| symbol.name).collect();
+    while let Some(descriptor) = reader.descriptor().map_err(|error| Cause(format!("descriptors: {error}")))? {
+        if !known.contains(descriptor.name)
+            && let Some(name) = str::from_utf8(descriptor.name).ok().and_then(microsoft_name_only)
+        {
+            mangled.entry(name).or_default().push(descriptor.name);
+        }
+    }
+    let mut found = Vec::new();
+    for symbol in image.symbols().code().take_while(|_| !mangled.is_empty()) {
+        if let Some([only]) = mangled.get(&*String::from_utf8_lossy(symbol.name)).map(Vec::as_slice) {
+            found.push((*only, symbol.address));
+        }
+    }
+    Ok(found)
+}
+
 pub(crate) fn of_image(image: &Loaded) -> Fallible<PseudoProbes> {
-    let Streams { records, descriptors, order } = Streams::of(&image.file)?;
+    let Some(file) = &image.file else { return Ok(PseudoProbes::default()) };
+    let Streams { records, descriptors, order } = Streams::of(file)?;
     if records.is_empty() {
         return Ok(PseudoProbes::default());
     }
     let symbols = image.symbols().code().map(|symbol| (symbol.name, symbol.address));
+    let is_pe = file.format() == object::BinaryFormat::Pe;
+    let symbols = symbols.chain(if is_pe { static_functions(image, &descriptors, order)? } else { Vec::new() });
     let mut probes = PseudoProbes::decode(&records, &descriptors, order, symbols)?;
     probes.probes.sort_by_key(|entry| entry.0);
     Ok(probes)

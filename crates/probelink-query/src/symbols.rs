@@ -1,5 +1,7 @@
 //! The symbol table by address, with llvm-symbolizer's choices among aliases and its sizes.
 
+use std::ops::Range;
+
 use bstr::ByteSlice;
 use foldhash::HashSet;
 use object::{BinaryFormat, Object, ObjectSection, ObjectSymbol, SectionFlags, SectionKind, SymbolKind};
@@ -25,6 +27,7 @@ pub(crate) struct CodeSymbol<'a> {
     pub size: u64,
 }
 
+#[derive(Default)]
 pub(crate) struct Symbols<'a> {
     /// By address, and at one address the preferred one last.
     entries: Vec<Entry<'a>>,
@@ -84,6 +87,32 @@ impl<'a> Symbols<'a> {
             }
         }
         Self { entries, has_underscores: format == BinaryFormat::MachO }
+    }
+
+    /// From debug information.
+    pub fn of_functions(functions: Vec<(Range<Address>, &'a str)>) -> Self {
+        let entry = |(range, name): (Range<Address>, &'a str)| Entry {
+            address: range.start.0,
+            size: range.end.0.wrapping_sub(range.start.0),
+            name: name.as_bytes(),
+            file: None,
+            is_code: true,
+        };
+        let mut entries: Vec<_> = functions.into_iter().map(entry).collect();
+        entries.sort_by_key(|entry| entry.address);
+        Self { entries, has_underscores: false }
+    }
+
+    pub fn count(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn named(&self, name: &str) -> Vec<Symbol> {
+        let is_named = |entry: &&Entry| {
+            entry.name == name.as_bytes()
+                || self.has_underscores && entry.name.strip_prefix(b"_") == Some(name.as_bytes())
+        };
+        self.entries.iter().filter(is_named).map(|entry| self.publish(entry)).collect()
     }
 
     fn publish(&self, entry: &Entry) -> Symbol {

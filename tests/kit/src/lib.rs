@@ -7,6 +7,7 @@ mod installation;
 mod run;
 mod target;
 pub mod tools;
+pub mod windows;
 mod work;
 
 use std::path::{Path, PathBuf};

@@ -13,4 +13,5 @@ mod projects;
 mod random;
 mod real;
 mod recipes;
+mod stand_in;
 mod ways_in;

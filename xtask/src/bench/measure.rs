@@ -37,6 +37,9 @@ impl Side {
     /// The peak of the largest process. GNU time starts it, since a child of ours would inherit our own peak.
     fn mebibytes(&self) -> Result<f64> {
         let mut timed = run("/usr/bin/time").words("-f %M").arg(self.0.0.get_program()).args(self.0.0.get_args());
+        if let Some(folder) = self.0.0.get_current_dir() {
+            timed.0.current_dir(folder);
+        }
         timed.0.stdin(self.input()?).stdout(Stdio::null());
         Ok(timed.finish().stderr.lines().last().unwrap_or_default().parse::<f64>()? / 1024.0)
     }
@@ -57,6 +60,6 @@ pub fn compare(name: &str, rounds: usize, ours: impl Into<Side>, peer: impl Into
     }
     let of = |pick: fn(&[f64; 2]) -> f64| median(times.iter().map(pick).collect());
     let (ratio, ours, peer) = (of(|pair| pair[0] / pair[1]), of(|pair| pair[0]), of(|pair| pair[1]));
-    println!("| {name} | {ratio:.2} | {ours:.0} | {peer:.0} | {our_memory:.0} | {peer_memory:.0} |");
+    println!("| {name} | {ratio:.2} | {ours:.1} | {peer:.1} | {our_memory:.0} | {peer_memory:.0} |");
     Ok(())
 }

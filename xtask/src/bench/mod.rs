@@ -7,14 +7,15 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use generate::Shape;
 use measure::{HEADINGS, Side, compare};
 use object::{Object, ObjectSection};
 use probelink::Reader;
 use probelink_files::Files;
 use rayon::prelude::*;
-use testkit::{Run, Work, files_in, run, tools};
+use testkit::{Run, Work, files_in, repository, run, tools, windows};
 
-use crate::{built, cargo, install};
+use crate::{built, cargo, dist, install};
 
 const LLD: &str = "ld64.lld-22";
 const MACOS: &str = "-arch arm64 -platform_version macos 13.0 13.0 -undefined dynamic_lookup";
@@ -66,7 +67,60 @@ impl Bench {
         Ok(())
     }
 
+    /// The same arguments with and without probelink. `for_peer` is what the bare linker needs to pass over probes.
+    fn against(&self, name: &str, linker: &Path, words: &str, for_peer: &str, inputs: &[PathBuf]) -> Result<()> {
+        let complete = |command: Run| command.words(words).args(inputs).inside(self.work.path(""));
+        let ours = complete(probelink("link --linker").arg(linker).arg("--"));
+        compare(name, self.rounds, ours, complete(run(linker)).words(for_peer))
+    }
+
+    /// For links that compile, and take seconds.
+    fn briefly(&self) -> Self {
+        Self { work: Work::default(), rounds: self.rounds.div_ceil(4) }
+    }
+
+    fn bare_sites(&self, name: &str, shape: Shape) -> Result<()> {
+        self.against_lld(name, "-dylib", &generate::sites(&self.work.path("sites"), shape)?)
+    }
+
+    fn inlined_sites(&self, name: &str, lto: &str) -> Result<()> {
+        self.briefly().against_lld(name, "-dylib", &generate::inlined(&self.work, probelink("dtrace"), lto)?)
+    }
+
+    fn windows_with_lto(&self, name: &str) -> Result<()> {
+        let objects = windows::compile(&self.work, 4, 60, "-flto")?;
+        let objects: Vec<_> = objects.iter().map(|name| self.work.path(name)).collect();
+        // Without exports, LTO would find every function dead.
+        self.briefly().against(
+            name,
+            "lld-link-22".as_ref(),
+            "/dll /noentry /lldmingw /export-all-symbols",
+            "",
+            &objects,
+        )
+    }
+
+    fn embedded(&self, name: &str) -> Result<()> {
+        let hosts = dist::unpack_with_host()?.join("build");
+        let inputs = skia_and_tcl();
+        let link = |host| self.link(run(hosts.join(host)), "-dylib -install_name skia -all_load", &inputs, host);
+        compare(name, self.rounds, link("lld-host"), link("lld-bare"))
+    }
+
+    fn compiling(&self, name: &str) -> Result<()> {
+        self.work.write("empty.c", "");
+        let compile =
+            |compiler: Run| compiler.arg("-c").arg(self.work.path("empty.c")).arg("-o").arg(self.work.path("empty.o"));
+        compare(name, self.rounds * 10, compile(probelink("cc")), compile(run("clang-22")))
+    }
+
+    fn symbolizing_pdb(&self, name: &str) -> Result<()> {
+        windows::build(&self.work, 10, 200)?;
+        self.symbolizing(name, &self.work.path("out.exe"), 1)
+    }
+
     fn scanning(&self, name: &str) -> Result<()> {
+        cargo("build --release -p xtask").text()?;
         let folder = self.work.path("skia");
         fs::create_dir(&folder)?;
         run("llvm-lipo-22")
@@ -100,15 +154,10 @@ impl Bench {
         self.symbolizing(name, &self.work.path("elf"), 1)
     }
 
-    /// Each size is a number of objects and of sites in each.
-    fn more_sites(&self, name: &str, sizes: [(usize, usize); 2]) -> Result<()> {
-        let [large, small] = sizes.map(|(objects, functions)| {
-            let folder = format!("{objects}x{functions}");
-            anyhow::Ok(self.our_link(
-                "-dylib",
-                &generate::sites(&self.work.path(&folder), objects, functions)?,
-                &folder,
-            ))
+    fn more_sites(&self, name: &str, shapes: [Shape; 2]) -> Result<()> {
+        let [large, small] = shapes.map(|shape| {
+            let folder = format!("{}x{}", shape.objects, shape.functions);
+            anyhow::Ok(self.our_link("-dylib", &generate::sites(&self.work.path(&folder), shape)?, &folder))
         });
         compare(name, self.rounds, large?, small?)
     }
@@ -123,29 +172,62 @@ impl Bench {
 
 type Row = (&'static str, fn(&Bench, &str) -> Result<()>);
 
-const ROWS: [Row; 11] = [
+fn skia_and_tcl() -> Vec<PathBuf> {
+    [vec![tools::installed("skia/libskia.a")], tools::objects("tcl")].concat()
+}
+
+const fn shape(objects: usize, functions: usize, sites: usize) -> Shape {
+    Shape { objects, functions, sites }
+}
+
+const ROWS: &[Row] = &[
     ("Skia, no probes: against lld", |bench, name| bench.skia(name, Vec::new())),
     ("Skia and Tcl, 910 sites: against lld", |bench, name| bench.skia(name, tools::objects("tcl"))),
+    ("Skia and Tcl: lld-host against itself without the pass", Bench::embedded),
+    ("Skia and Tcl: against ld64", |bench, name| {
+        let words = format!("{MACOS} -dylib -all_load -Z {}", repository("examples/shop/libSystem.tbd").display());
+        bench.against(name, &tools::ld64(), &words, "-no_dtrace_dof", &skia_and_tcl())
+    }),
+    ("Tcl: against zig", |bench, name| {
+        let words = "cc -target aarch64-macos -shared -Wl,-undefined,dynamic_lookup -o out";
+        bench.against(name, &tools::zig(), words, "", &tools::objects("tcl"))
+    }),
+    ("Tcl with ThinLTO: against lld", |bench, name| {
+        let words = MACOS.replace("arm64", "x86_64") + " -dylib";
+        bench.briefly().against(name, LLD.as_ref(), &words, "", &tools::objects("tcl-thin"))
+    }),
+    ("2,000 sites inlined by ThinLTO: against lld", |bench, name| bench.inlined_sites(name, "-flto=thin")),
+    ("2,000 sites inlined by full LTO: against lld", |bench, name| bench.inlined_sites(name, "-flto")),
     ("googletest, pseudo probes: against lld", |bench, name| {
         bench.against_lld(name, "-dead_strip", &tools::objects("gtest"))
     }),
+    ("googletest, pseudo probes in ELF: against ld.lld", |bench, name| {
+        let words = "-pie -e main --gc-sections --unresolved-symbols=ignore-all --noinhibit-exec --no-warnings";
+        bench.against(name, "ld.lld-22".as_ref(), words, "", &tools::objects("gtest-elf"))
+    }),
+    ("Pseudo probes in PE with LTO: against lld-link", Bench::windows_with_lto),
     ("100,000 sites in C: against lld", |bench, name| {
         bench.against_lld(name, "-dylib", &generate::compiled(&bench.work, probelink("dtrace"))?)
     }),
-    ("100,000 bare sites: against lld", |bench, name| {
-        bench.against_lld(name, "-dylib", &generate::sites(&bench.work.path("sites"), 100, 1000)?)
-    }),
+    ("100,000 bare sites: against lld", |bench, name| bench.bare_sites(name, shape(100, 1000, 1))),
+    ("1,000,000 bare sites: against lld", |bench, name| bench.bare_sites(name, shape(100, 500, 20))),
+    ("`cc -c` of an empty file: against clang", Bench::compiling),
     ("Scanning Skia and Tcl: against cat", Bench::scanning),
     ("50,000 addresses, Mach-O: against llvm-symbolizer", Bench::symbolizing_macho),
     ("50,000 addresses, ELF: against llvm-symbolizer", Bench::symbolizing_elf),
-    ("Scaling, 10,000 objects: against 1,000", |bench, name| bench.more_sites(name, [(10_000, 10), (1000, 10)])),
-    ("Scaling, 500,000 sites: against 50,000", |bench, name| bench.more_sites(name, [(50, 10_000), (50, 1000)])),
+    ("50,000 addresses, PDB: against llvm-symbolizer", Bench::symbolizing_pdb),
+    ("Scaling, 10,000 objects: against 1,000", |bench, name| {
+        bench.more_sites(name, [shape(10_000, 10, 1), shape(1000, 10, 1)])
+    }),
+    ("Scaling, 500,000 sites: against 50,000", |bench, name| {
+        bench.more_sites(name, [shape(50, 10_000, 1), shape(50, 1000, 1)])
+    }),
     ("Scaling, 1,000,000 COMDATs: against 100,000", Bench::more_comdats),
 ];
 
 pub fn run_all(filter: &str, rounds: usize) -> Result<()> {
-    install::parts(&["zig", "clang23", "skia", "tcl", "gtest", "gtest-elf"])?;
-    cargo("build --release -p probelink-cli -p xtask").show()?;
+    install::parts(&["zig", "clang23", "skia", "ld64", "tcl", "tcl-thin", "gtest", "gtest-elf"])?;
+    cargo("build --release -p probelink-cli").show()?;
     println!("{HEADINGS}");
     let mut chosen = ROWS.iter().filter(|(name, _)| name.contains(filter));
     chosen.try_for_each(|(name, measure)| measure(&Bench { work: Work::default(), rounds }, name))

@@ -132,7 +132,9 @@ fn summary(listing: &Listing) -> String {
 
 pub fn run(arguments: &Arguments, out: &mut Out) -> Result<()> {
     let (path, files, mut contents) = (&arguments.file, Files::default(), Contents::default());
-    for (arch, bytes) in slices(path, files.map(path)?, arguments.flags.arch.as_deref())? {
+    for (arch, bytes) in
+        slices(path, files.map(path)?, arguments.flags.arch.as_deref().or(arguments.flags.default_arch.as_deref()))?
+    {
         contents.add(arguments, &files, arch, bytes)?;
     }
     let mut listing = Listing { sites: contents.object_sites, pseudo_probes: Vec::new() };

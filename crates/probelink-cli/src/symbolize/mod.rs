@@ -1,24 +1,23 @@
 //! `probelink symbolize`
 
+mod images;
 mod print;
 mod request;
+mod spelling;
 
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
-use foldhash::{HashMap, HashSet};
-use print::{Answer, Finding, Format, Printer, Style};
+use anyhow::{Context, Result, ensure};
+use images::Images;
+use print::{Format, Printer, Style};
 use probelink_files::{check_text, without_mark};
-use probelink_query::{Address, AddressSpec, Frame, Image, Location};
-use request::{Kind, Request};
+pub use spelling::{LLVM_NAME, respell};
 
-use crate::list::entries::Listing;
 use crate::options::ImageFlags;
 use crate::output::{self, Out, report_error, warn};
-use crate::query::resolve;
 
 const MAX_LINE: u64 = 64 << 10;
 /// More input at once gives closer addresses, and more answers to hold.
@@ -38,6 +37,15 @@ pub struct Arguments {
     /// Take addresses as distances from the image's base
     #[arg(long)]
     relative_address: bool,
+    /// The image with this build id, in a folder of debug files
+    #[arg(long, value_name = "HEX", conflicts_with = "obj")]
+    build_id: Option<String>,
+    /// Subtract this from each address
+    #[arg(long, value_name = "OFFSET", default_value = "0", value_parser = crate::query::length)]
+    adjust_vma: probelink::Offset,
+    /// Act as llvm-symbolizer does where it differs: say nothing of a system library's missing debug file
+    #[arg(long, hide = true)]
+    as_llvm: bool,
     /// Also show the DTrace sites and pseudo probes at each address
     #[arg(long)]
     probes: bool,
@@ -45,84 +53,9 @@ pub struct Arguments {
     format: Format,
     #[command(flatten)]
     flags: ImageFlags,
-    /// `[CODE|DATA] [FILE] ADDRESS`, where an address is a number or (SECTION)(+OFFSET) [default: standard input]
+    /// `[CODE|DATA|FRAME] [FILE[:ARCH]] ADDRESS`, where an address is a number, a symbol or (SECTION)(+OFFSET) [default: standard input]
     #[arg(value_name = "ADDRESS")]
     requests: Vec<OsString>,
-}
-
-/// Each image is opened once, however many lines name it and however they spell its path.
-struct Images<'a> {
-    arguments: &'a Arguments,
-    opened: Vec<Result<Image, String>>,
-    by_path: HashMap<OsString, usize>,
-    warned: HashSet<String>,
-}
-
-impl Images<'_> {
-    fn get(&mut self, path: &Path) -> Result<&Image> {
-        if !self.by_path.contains_key(path.as_os_str()) {
-            let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-            let index = *self.by_path.entry(real.into()).or_insert_with(|| {
-                self.opened.push(self.arguments.flags.open(path).map_err(|error| error.to_string()));
-                self.opened.len() - 1
-            });
-            self.by_path.insert(path.into(), index);
-        }
-        self.opened[self.by_path[path.as_os_str()]].as_ref().map_err(|message| anyhow::anyhow!("{message}"))
-    }
-
-    fn report_new_warnings(&mut self) {
-        let all = self.opened.iter().flatten().flat_map(Image::warnings);
-        all.filter(|warning| self.warned.insert(warning.clone())).for_each(warn);
-    }
-
-    fn find(arguments: &Arguments, image: &Image, kind: Kind, address: Address) -> Result<Finding> {
-        let style = arguments.format.output_style;
-        let mut frames = match kind {
-            Kind::Code if style == Style::Llvm => image.frames(address)?,
-            Kind::Code => image.detailed_frames(address)?,
-            Kind::Frame => bail!("FRAME requests, for local variables, are not supported"),
-            Kind::Data => {
-                let symbol = image.symbol(address);
-                let declared = image.variable(symbol.as_ref().map_or(address, |symbol| symbol.address))?;
-                let by_symbol = || symbol.as_ref()?.file.as_deref().map(Location::in_file);
-                let declared = declared.or_else(by_symbol);
-                return Ok(Finding::Data(symbol, declared));
-            }
-        };
-        if arguments.no_inlines && frames.len() > 1 {
-            let outermost = frames.drain(1..).next_back().unwrap_or_default();
-            // Like llvm-symbolizer: the innermost line, and the symbol's name unless in the manner of addr2line.
-            if style != Style::Gnu {
-                (frames[0].function, frames[0].declaration.address) =
-                    (outermost.function, outermost.declaration.address);
-            }
-        }
-        Ok(Finding::Code(frames))
-    }
-
-    /// A line that cannot be answered gets `??` and an error.
-    fn answer<'l>(&'l mut self, line: &'l [u8]) -> Answer<'l> {
-        let arguments = self.arguments;
-        let request = Request::parse(line, arguments.obj.is_some());
-        let (module, text) = (request.file.or(arguments.obj.as_deref()), String::from_utf8_lossy(request.address));
-        let mut address = if let Ok(AddressSpec::Virtual(given)) = text.parse() { Some(given) } else { None };
-        let found = module.context("the line names no file, and there is no --obj").and_then(|module| {
-            let image = self.get(module)?;
-            let resolved =
-                resolve(image, &text, arguments.relative_address).with_context(|| module.display().to_string())?;
-            address.get_or_insert(resolved);
-            let probes = arguments.probes.then(|| Listing::at(image, resolved)).transpose()?;
-            Ok((Self::find(arguments, image, request.kind, resolved)?, probes))
-        });
-        let error = found.as_ref().err().map(|error| format!("{error:#}"));
-        let unknown = || match request.kind {
-            Kind::Data => (Finding::Data(None, None), None),
-            _ => (Finding::Code(vec![Frame::default()]), None),
-        };
-        let (finding, probes) = found.unwrap_or_else(|_| unknown());
-        Answer { module, address, finding, probes, error }
-    }
 }
 
 /// Answers `lines` in the order of their addresses, which keeps the tables in the processor's cache, and prints the
@@ -194,11 +127,9 @@ fn serve(images: &mut Images, printer: &mut Printer, out: &mut Out) -> Result<()
 }
 
 pub fn run(arguments: &Arguments, out: &mut Out) -> Result<()> {
-    let mut images = Images { arguments, opened: Vec::new(), by_path: HashMap::default(), warned: HashSet::default() };
+    let default = arguments.obj.clone().or(arguments.build_id.as_ref().map(|id| format!("BUILDID:{id}").into()));
+    let mut images = Images::new(arguments, default.as_deref())?;
     let (mut printer, lines) = (Printer::new(&arguments.format), arguments.requests.iter().map(|word| word.as_bytes()));
-    if let Some(path) = &arguments.obj {
-        images.get(path)?;
-    }
     if arguments.requests.is_empty() {
         serve(&mut images, &mut printer, out)?;
     } else if arguments.format.output_style == Style::Json {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use clap::ValueEnum;
 use indexmap::IndexMap;
-use probelink_query::{Address, Frame, Location, Symbol, demangle};
+use probelink_query::{Address, Frame, Local, Location, Symbol, demangle};
 use serde_json::{Value, json};
 
 use crate::list::entries::Listing;
@@ -37,15 +37,18 @@ pub struct Format {
     /// Show file names without their folders
     #[arg(short = 's', long)]
     basenames: bool,
-    /// With `none`, leave out function names
+    /// With `short`, names as the source has them; with `none`, no names
     #[arg(short, long, num_args = 0..=1, require_equals = true, default_value = "linkage", default_missing_value = "linkage")]
-    #[arg(value_parser = ["linkage", "none"], value_name = "NAMES")]
-    functions: String,
+    #[arg(value_parser = ["linkage", "short", "none"], value_name = "NAMES")]
+    pub functions: String,
 }
 
 pub enum Finding {
     Code(Vec<Frame>),
     Data(Option<Symbol>, Option<Location>),
+    Locals(Vec<Local>),
+    /// The place of each symbol of this name.
+    Named(String, Vec<Frame>),
 }
 
 pub struct Answer<'a> {
@@ -68,13 +71,40 @@ impl Format {
     }
 }
 
+fn write_local(local: &Local, out: &mut Vec<u8>) -> io::Result<()> {
+    fn known(value: Option<impl ToString>) -> String {
+        value.map_or("??".to_owned(), |value| value.to_string())
+    }
+    let place = local.location.as_ref();
+    writeln!(out, "{}\n{}", known(local.function.as_ref()), known(local.name.as_ref()))?;
+    writeln!(out, "{}:{}", known(place.map(|at| &at.file)), place.map_or(0, |at| at.line))?;
+    writeln!(out, "{} {} {}", known(local.frame_offset), known(local.size), known(local.tag_offset))
+}
+
+fn json_local(local: &Local) -> Value {
+    let hex = |number: Option<u64>| number.map_or(String::new(), |number| format!("{number:#x}"));
+    let place = local.location.as_ref();
+    let mut value = json!({
+        "DeclFile": place.map_or("", |at| &at.file),
+        "DeclLine": place.map_or(0, |at| at.line),
+        "FunctionName": local.function.as_deref().unwrap_or(""),
+        "Name": local.name.as_deref().unwrap_or(""),
+        "Size": hex(local.size),
+        "TagOffset": hex(local.tag_offset),
+    });
+    if let Some(offset) = local.frame_offset {
+        value["FrameOffset"] = offset.into();
+    }
+    value
+}
+
 impl<'f> Printer<'f> {
     pub fn new(format: &'f Format) -> Self {
         Self { format, readable: IndexMap::default() }
     }
 
     fn name<'n>(&'n mut self, name: &'n str) -> &'n str {
-        if self.format.no_demangle || !name.starts_with(['_', '.']) {
+        if self.format.no_demangle || !name.starts_with(['_', '.', '?']) {
             return name;
         }
         let known = self.readable.get_index_of(name);
@@ -109,6 +139,9 @@ impl<'f> Printer<'f> {
             Finding::Code(frames) => {
                 frames.iter().enumerate().try_for_each(|(index, frame)| self.frame(frame, index > 0, out))?
             }
+            Finding::Named(_, frames) => frames.iter().try_for_each(|frame| self.frame(frame, false, out))?,
+            Finding::Locals(locals) if locals.is_empty() => writeln!(out, "??")?,
+            Finding::Locals(locals) => locals.iter().try_for_each(|local| write_local(local, out))?,
             Finding::Data(symbol, declared) => {
                 let (name, start, size) =
                     symbol.as_ref().map_or(("??", 0, 0), |own| (&own.name, own.address.0, own.size));
@@ -147,6 +180,11 @@ impl<'f> Printer<'f> {
             (None, Finding::Code(frames)) => {
                 value["Symbol"] = frames.iter().map(|frame| self.json_frame(frame)).collect()
             }
+            (None, Finding::Named(name, frames)) => {
+                value["SymName"] = name.as_str().into();
+                value["Loc"] = frames.iter().map(|frame| self.json_frame(frame)).collect();
+            }
+            (None, Finding::Locals(locals)) => value["Frame"] = locals.iter().map(json_local).collect(),
             (None, Finding::Data(symbol, _)) => {
                 let (name, start, size) =
                     symbol.as_ref().map_or(("", 0, 0), |own| (&own.name, own.address.0, own.size));

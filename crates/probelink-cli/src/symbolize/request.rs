@@ -29,7 +29,7 @@ fn split_word(text: &[u8]) -> (&[u8], &[u8]) {
 }
 
 impl<'l> Request<'l> {
-    /// With a default image, a line names a file only if an address follows it.
+    /// With a default image, a line names a file only if an address follows it, or if there is such a file.
     pub fn parse(line: &'l [u8], has_default: bool) -> Self {
         let (kind, line) = match split_word(line.trim_ascii()) {
             (b"CODE", rest) => (Kind::Code, rest),
@@ -39,7 +39,8 @@ impl<'l> Request<'l> {
         };
         let (first, rest) = split_word(line);
         let is_address = |word: &[u8]| word.first().is_some_and(|byte| byte.is_ascii_digit() || *byte == b'(');
-        if rest.is_empty() || has_default && (is_address(first) || !is_address(rest)) {
+        let is_file = |word: &[u8]| is_address(rest) || path_of(word).exists();
+        if rest.is_empty() || has_default && (is_address(first) || !is_file(first)) {
             return Self { kind, file: None, address: first };
         }
         Self { kind, file: Some(path_of(first.strip_prefix(b"FILE:").unwrap_or(first))), address: split_word(rest).0 }

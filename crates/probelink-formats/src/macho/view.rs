@@ -339,6 +339,11 @@ impl<'a> MachO<'a> {
         Cpu::new(self.header.cputype, self.header.cpusubtype)
     }
 
+    /// Whether it is the file of debug information in a dSYM.
+    pub fn is_dsym(&self) -> bool {
+        self.header.filetype == goblin::mach::header::MH_DSYM
+    }
+
     /// Whether it is a relocatable object.
     pub fn is_object(&self) -> bool {
         self.header.filetype == MH_OBJECT

@@ -1,65 +1,81 @@
-//! Debug information: one body of DWARF, or a debug map that spreads it over the objects of a link.
+//! Debug information. Each format of it is a [`Source`] in a folder of its own, and [`find`] chooses one for an image.
 
-mod lines;
-mod map;
-mod module;
+mod dwarf;
+pub(crate) mod find;
+mod msf;
+mod pdb;
+pub(crate) mod shader;
 
 use std::ops::Range;
+use std::sync::Arc;
 
-pub(crate) use map::DebugMap;
-pub(crate) use module::Module;
+pub(crate) use dwarf::SplitPlaces;
+pub(crate) use msf::is_pdb;
 use probelink::Address;
 
 use crate::error::Fallible;
-use crate::{Frame, Location, Row};
+use crate::symbols::Symbols;
+use crate::{Compilation, Frame, Local, Location, Row, Unit};
 
-pub(crate) enum DebugInfo<'a> {
-    None,
-    Whole(Module<'a>),
-    Map(DebugMap<'a>),
-}
+/// A path, and any embedded text.
+pub(crate) type File = (Arc<str>, Option<Arc<str>>);
 
-impl<'a> DebugInfo<'a> {
-    pub fn frames(&self, address: Address, detailed: bool) -> Fallible<Vec<Frame>> {
-        match self {
-            Self::None => Ok(Vec::new()),
-            Self::Whole(module) => module.frames(address, detailed),
-            Self::Map(map) => map.frames(address, detailed),
-        }
+/// What a format of debug information can answer. The defaults know nothing.
+pub(crate) trait Source<'a>: Send + Sync {
+    /// The chain of inlining, innermost first. `detailed` asks for declarations too.
+    fn frames(&self, _address: Address, _detailed: bool) -> Fallible<Vec<Frame>> {
+        Ok(Vec::new())
     }
 
-    /// The rows that overlap `range`, by address.
-    pub fn rows(&self, range: Range<Address>) -> Fallible<Vec<Row>> {
-        match self {
-            _ if range.is_empty() => Ok(Vec::new()),
-            Self::None => Ok(Vec::new()),
-            Self::Whole(module) => module.rows(range),
-            Self::Map(map) => map.rows(range),
-        }
+    /// Whether the symbol table has a better name for the outermost frame.
+    fn defers_to_symbols(&self) -> bool {
+        true
     }
 
     /// An identity for each frame at `address`, outermost first.
-    pub fn scopes(&self, address: Address) -> Fallible<Vec<usize>> {
-        match self {
-            Self::None => Ok(Vec::new()),
-            Self::Whole(module) => module.scopes(address),
-            Self::Map(map) => map.translate(address).map_or(Ok(Vec::new()), |(module, address)| module.scopes(address)),
-        }
+    fn scopes(&self, _address: Address) -> Fallible<Vec<usize>> {
+        Ok(Vec::new())
     }
 
-    pub fn variable(&self, address: Address) -> Fallible<Option<Location>> {
-        match self {
-            Self::None => Ok(None),
-            Self::Whole(module) => module.variable(address),
-            Self::Map(map) => map.translate(address).map_or(Ok(None), |(module, address)| module.variable(address)),
-        }
+    /// The rows that overlap `range`, which is not empty, by address.
+    fn rows(&self, _range: Range<Address>) -> Fallible<Vec<Row>> {
+        Ok(Vec::new())
     }
 
-    pub fn modules(&self) -> Vec<&Module<'a>> {
-        match self {
-            Self::None => Vec::new(),
-            Self::Whole(module) => vec![module],
-            Self::Map(map) => map.modules().collect(),
-        }
+    /// Where the variable that starts at `address` is declared.
+    fn variable(&self, _address: Address) -> Fallible<Option<Location>> {
+        Ok(None)
+    }
+
+    fn locals(&self, _address: Address) -> Fallible<Vec<Local>> {
+        Ok(Vec::new())
+    }
+
+    /// In any order, and perhaps repeated.
+    fn files(&self) -> Fallible<Vec<File>> {
+        Ok(Vec::new())
+    }
+
+    fn units(&self) -> Fallible<Vec<Unit>> {
+        Ok(Vec::new())
+    }
+
+    fn compilation(&self) -> Option<&Compilation> {
+        None
+    }
+
+    /// Its own symbols, for an image that has fewer.
+    fn symbols(&self) -> Option<Symbols<'a>> {
+        None
+    }
+
+    /// The parts that queries so far have needed and could not use.
+    fn warnings(&self) -> Vec<String> {
+        Vec::new()
     }
 }
+
+/// The debug information of an image that has none.
+struct Nothing;
+
+impl Source<'_> for Nothing {}

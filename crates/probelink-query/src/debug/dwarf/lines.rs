@@ -6,7 +6,8 @@ use std::sync::Arc;
 use gimli::ColumnType;
 use probelink::Address;
 
-use super::module::UnitRef;
+use super::UnitRef;
+use crate::debug::File;
 use crate::error::Fallible;
 use crate::{Location, Row};
 
@@ -19,9 +20,6 @@ struct Entry {
     column: u32,
     discriminator: u32,
 }
-
-/// A path, and any embedded text.
-pub(crate) type File = (Arc<str>, Option<Arc<str>>);
 
 #[derive(Default)]
 pub(crate) struct LineTable {

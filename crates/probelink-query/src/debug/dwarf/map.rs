@@ -13,10 +13,11 @@ use probelink::{Address, Offset};
 use probelink_files::{Member, folder_of, path_of};
 use probelink_formats::macho::{Cpu, MachO};
 
-use super::Module;
+use super::{Module, SplitPlaces};
+use crate::debug::{File, Source};
 use crate::error::{Cause, Fallible};
 use crate::load::{Store, slice_for};
-use crate::{Frame, Row};
+use crate::{Frame, Local, Location, Row, Unit};
 
 const N_GSYM: u8 = 0x20;
 const N_FUN: u8 = 0x24;
@@ -45,7 +46,7 @@ struct Entry<'a> {
     object: usize,
 }
 
-pub(crate) struct DebugMap<'a> {
+pub(in crate::debug) struct DebugMap<'a> {
     store: &'a Store,
     cpu: Cpu,
     image: PathBuf,
@@ -121,7 +122,8 @@ impl<'a> DebugMap<'a> {
             let symbols = MachO::parse(member.bytes)?.symbols().filter(|symbol| symbol.section().is_some());
             let addresses: HashMap<_, _> = symbols.map(|symbol| (symbol.name(), symbol.address)).collect();
             if (object.first_function.is_empty() || addresses.contains_key(object.first_function))
-                && let Some(module) = Module::load(&object::File::parse(member.bytes)?, self.store)?
+                && let Some(module) =
+                    Module::load(&object::File::parse(member.bytes)?, self.store, SplitPlaces::default())?
             {
                 return Ok(Loaded { module, addresses });
             }
@@ -133,13 +135,7 @@ impl<'a> DebugMap<'a> {
         self.objects[object].loaded.get_or_init(|| self.load(&self.objects[object])).as_ref().ok()
     }
 
-    /// The objects that were needed so far and cannot be used.
-    pub fn warnings(&self) -> impl Iterator<Item = String> {
-        let causes = self.objects.iter().filter_map(|object| object.loaded.get()?.as_ref().err());
-        causes.map(|cause| format!("an object in the debug map is not used: {}", cause.0))
-    }
-
-    pub fn modules(&self) -> impl Iterator<Item = &Module<'a>> {
+    fn modules(&self) -> impl Iterator<Item = &Module<'a>> {
         (0..self.objects.len()).filter_map(|object| Some(&self.loaded(object)?.module))
     }
 
@@ -153,13 +149,40 @@ impl<'a> DebugMap<'a> {
         self.entries.partition_point(|entry| entry.address <= address).saturating_sub(1)
     }
 
-    pub fn translate(&self, address: Address) -> Option<(&Module<'a>, Address)> {
+    fn translate(&self, address: Address) -> Option<(&Module<'a>, Address)> {
         let entry = self.entries.get(self.first_at_or_before(address))?;
         let offset = address.0.checked_sub(entry.address.0).filter(|&offset| offset < entry.size)?;
         self.origin(entry).map(|(module, start)| (module, start + Offset(offset)))
     }
+}
 
-    pub fn frames(&self, address: Address, detailed: bool) -> Fallible<Vec<Frame>> {
+impl<'a> Source<'a> for DebugMap<'a> {
+    fn scopes(&self, address: Address) -> Fallible<Vec<usize>> {
+        self.translate(address).map_or(Ok(Vec::new()), |(module, address)| module.scopes(address))
+    }
+
+    fn variable(&self, address: Address) -> Fallible<Option<Location>> {
+        self.translate(address).map_or(Ok(None), |(module, address)| module.variable(address))
+    }
+
+    fn locals(&self, address: Address) -> Fallible<Vec<Local>> {
+        self.translate(address).map_or(Ok(Vec::new()), |(module, address)| module.locals(address))
+    }
+
+    fn files(&self) -> Fallible<Vec<File>> {
+        Ok(self.modules().map(Module::files).collect::<Fallible<Vec<_>>>()?.concat())
+    }
+
+    fn units(&self) -> Fallible<Vec<Unit>> {
+        Ok(self.modules().map(Module::units).collect::<Fallible<Vec<_>>>()?.concat())
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let causes = self.objects.iter().filter_map(|object| object.loaded.get()?.as_ref().err());
+        causes.map(|cause| format!("an object in the debug map is not used: {}", cause.0)).collect()
+    }
+
+    fn frames(&self, address: Address, detailed: bool) -> Fallible<Vec<Frame>> {
         let Some((module, local)) = self.translate(address) else { return Ok(Vec::new()) };
         let mut frames = module.frames(local, detailed)?;
         // The object's line table also covers the padding after a function, and a dSYM's does not.
@@ -172,7 +195,7 @@ impl<'a> DebugMap<'a> {
         Ok(frames)
     }
 
-    pub fn rows(&self, range: Range<Address>) -> Fallible<Vec<Row>> {
+    fn rows(&self, range: Range<Address>) -> Fallible<Vec<Row>> {
         let mut rows = Vec::new();
         let entries = &self.entries[self.first_at_or_before(range.start)..];
         for aliases in
