@@ -144,6 +144,11 @@ impl Image {
         self.chain(address, true)
     }
 
+    /// Whether a tool that ignores inlining sees the line of the outermost frame, as in a PDB, and not the innermost.
+    pub fn hides_inlining(&self) -> Result<bool, Error> {
+        self.ask(|loaded| Ok(loaded.debug()?.hides_inlining()))
+    }
+
     fn chain(&self, address: Address, detailed: bool) -> Result<Vec<Frame>, Error> {
         let (mut frames, defers) =
             self.ask(|loaded| Ok((loaded.debug()?.frames(address, detailed)?, loaded.debug()?.defers_to_symbols())))?;

@@ -126,7 +126,9 @@ fn frames(arguments: &Arguments, image: &Image, address: Address, with_inlines: 
     let kept = if with_inlines { frames.len() } else { 1 };
     if let Some(outermost) = frames.split_off(kept).pop() {
         // Like llvm-symbolizer: the innermost line, and the symbol's name unless in the manner of addr2line.
-        if style != Style::Gnu && !is_short {
+        if image.hides_inlining()? {
+            frames[0] = outermost;
+        } else if style != Style::Gnu && !is_short {
             frames[0].function = outermost.function;
             frames[0].declaration.address = outermost.declaration.address;
         }

@@ -60,7 +60,11 @@ fn require(holds: bool, at: usize, reason: &'static str) -> Result<(), Error> {
 }
 
 fn present<T>(value: Option<T>, at: usize, reason: &'static str) -> Result<T, Error> {
-    value.ok_or(Error::InvalidDof { offset: DofOffset(at), reason })
+    // An error that is made and dropped for every field is most of the time that reading takes.
+    match value {
+        Some(value) => Ok(value),
+        None => Err(Error::InvalidDof { offset: DofOffset(at), reason }),
+    }
 }
 
 /// Fields of a structure whose size was checked.

@@ -81,7 +81,7 @@ fn check_sections(image: &MachO, verdict: &mut Verdict) {
         with_lost_arguments.extend(checked.with_lost_arguments);
     }
     verdict.dtrace_sites = sites.len();
-    sites.par_sort();
+    sites.par_sort_unstable();
     for [address, _] in sites.array_windows().filter(|[first, second]| first == second) {
         verdict.problem(FindingKind::Site, format!("two sites share the address {address}"));
     }

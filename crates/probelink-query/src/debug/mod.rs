@@ -32,6 +32,11 @@ pub(crate) trait Source<'a>: Send + Sync {
         true
     }
 
+    /// Whether its plain line table gives inlined code the line of the outermost call, and not its own.
+    fn hides_inlining(&self) -> bool {
+        false
+    }
+
     /// An identity for each frame at `address`, outermost first.
     fn scopes(&self, _address: Address) -> Fallible<Vec<usize>> {
         Ok(Vec::new())

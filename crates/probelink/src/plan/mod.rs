@@ -49,6 +49,30 @@ struct LiveSite<'p, 'a> {
     handler: &'a dyn ArchHandler,
 }
 
+/// The sites of kept code, in output order.
+fn live_sites<'p, 'a>(objects: &'p [&'p Object<'a>], fates: &Fates, liveness: &Liveness) -> Vec<LiveSite<'p, 'a>> {
+    // Whole runs of one piece are sorted, which are far fewer than sites.
+    let mut runs = Vec::new();
+    for (id, object) in (0..).map(ObjectId).zip(objects) {
+        let Some(handler) = object.handler() else { continue };
+        let first = runs.len();
+        for run in object.sites().chunk_by(|a, b| a.piece == b.piece) {
+            let piece = id.piece(run[0].piece);
+            if fates[piece] == Fate::Kept {
+                runs.push(((liveness.verdict(piece).1, piece), run, handler));
+            }
+        }
+        // Linkers mostly keep objects in order, which leaves nothing for the last sort to move.
+        runs[first..].sort_by_key(|&(position, ..)| position);
+    }
+    runs.sort_by_key(|&(position, ..)| position);
+    let mut sites = Vec::with_capacity(runs.iter().map(|(_, run, _)| run.len()).sum());
+    for ((_, piece), run, handler) in runs {
+        sites.extend(run.iter().map(|site| LiveSite { piece, site, handler }));
+    }
+    sites
+}
+
 /// All that the pass adds to a link and takes from it.
 pub struct Plan<'p, 'a> {
     objects: &'p [&'p Object<'a>],
@@ -75,22 +99,7 @@ impl<'p, 'a> Plan<'p, 'a> {
             fates.drop_unused(needs.unused);
         }
 
-        let mut sites = Vec::with_capacity(objects.iter().map(|object| object.sites().len()).sum());
-        let position = |live: &LiveSite| (liveness.verdict(live.piece).1, live.piece);
-        for (index, object) in objects.iter().enumerate() {
-            let Some(handler) = object.handler() else { continue };
-            let all = object.sites().iter().map(|site| LiveSite {
-                piece: ObjectId(index as u32).piece(site.piece),
-                site,
-                handler,
-            });
-            let first = sites.len();
-            sites.extend(all.filter(|live| fates[live.piece] == Fate::Kept));
-            // Linkers mostly keep objects in order, which leaves nothing for the last sort to move.
-            sites[first..].sort_by_key(position);
-        }
-        sites.sort_by_key(position);
-
+        let sites = live_sites(objects, &fates, liveness);
         let mut warnings = Vec::new();
         let thunks = Thunks::new(&sites);
         let dofs =

@@ -36,6 +36,10 @@ impl Linker for Lld {
         if let Some(padding) = padding_for_signing(session, run) {
             flags.extend(["-no_adhoc_codesign".into(), "-headerpad".into(), format!("{padding:x}").into()]);
         }
+        // If the link has to be repeated, ThinLTO then compiles nothing.
+        if run.lto.is_some() && !session.invocation.has("-cache_path_lto") {
+            flags.extend(["-cache_path_lto".into(), session.scratch.path("cache").into()]);
+        }
         session.arguments(run, flags)
     }
 

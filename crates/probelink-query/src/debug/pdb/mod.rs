@@ -106,6 +106,10 @@ impl<'a> Source<'a> for Pdb<'a> {
         false
     }
 
+    fn hides_inlining(&self) -> bool {
+        true
+    }
+
     fn scopes(&self, address: Address) -> Fallible<Vec<usize>> {
         let Some(procedure) = self.procedure(address) else { return Ok(Vec::new()) };
         let calls = procedure.spans_at(address).filter_map(|span| span.call);
