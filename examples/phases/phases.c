@@ -56,7 +56,10 @@ static void print(const char *what, uint64_t address, probelink_bytes bytes) {
 
 int main(int argc, char **argv) {
     const uint32_t object_count = (uint32_t)argc - 1;
-    struct object objects[argc];
+    struct object *objects = calloc((size_t)argc, sizeof *objects);
+    if (!objects) {
+        return 1;
+    }
     probelink_pass *pass = NULL;
 
     /* 1. Add the objects. */
@@ -105,5 +108,6 @@ int main(int argc, char **argv) {
     for (uint32_t i = 0; i < object_count; i++) {
         free(objects[i].bytes);
     }
+    free(objects);
     return 0;
 }

@@ -57,7 +57,7 @@ def word_list(words: list[str]) -> tuple[object, int]:
 
 def buffer(data: bytes, encoding: int) -> bytes:
     """A DxcBuffer, which points into `data`."""
-    return struct.pack("PNI4x", ctypes.cast(data, ctypes.c_void_p).value, len(data), encoding)
+    return struct.pack("PNI4x", ctypes.cast(ctypes.c_char_p(data), ctypes.c_void_p).value, len(data), encoding)
 
 
 class Dxc:
@@ -74,7 +74,9 @@ class Dxc:
         text = Path(source).read_bytes()
         includes, result = Interface(), Interface()
         self.create(UTILITIES).call(6, includes.out)
-        self.create(COMPILER).call(0, buffer(text, UTF8), *word_list([source, *flags]), includes.pointer, RESULT, result.out)
+        self.create(COMPILER).call(
+            0, buffer(text, UTF8), *word_list([source, *flags]), includes.pointer, RESULT, result.out
+        )
         if not result.output("object"):
             raise RuntimeError(result.output("errors").decode())
         return result
@@ -104,7 +106,9 @@ def debug_program(container: bytes) -> bytes:
 
 
 def container_around(old_program: bytes, bitcode: bytes) -> bytes:
-    program = old_program[:4] + struct.pack("<I8sII", 6 + len(bitcode) // 4, old_program[8:16], 16, len(bitcode)) + bitcode
+    program = (
+        old_program[:4] + struct.pack("<I8sII", 6 + len(bitcode) // 4, old_program[8:16], 16, len(bitcode)) + bitcode
+    )
     return struct.pack("<4s16xHHIII4sI", b"DXBC", 1, 0, 44 + len(program), 1, 36, b"ILDB", len(program)) + program
 
 

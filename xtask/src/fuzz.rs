@@ -38,6 +38,16 @@ fn images() -> Result<Vec<Vec<u8>>> {
         .collect()
 }
 
+fn shaders() -> Result<Vec<Vec<u8>>> {
+    let folder = repository("tests/shaders/built");
+    let mut files = read_all(files_in(&folder, ".dxil"))?;
+    // The container in a PDB has the sources, and the compiler writes it into adjacent blocks.
+    for pdb in read_all(files_in(&folder, ".pdb"))? {
+        files.extend(pdb.windows(4).position(|window| window == b"DXBC").map(|start| pdb[start..].to_vec()));
+    }
+    Ok(files)
+}
+
 fn sections(files: &[Vec<u8>], name: &str) -> Vec<Vec<u8>> {
     let of = |bytes: &Vec<u8>| Some(object::File::parse(&**bytes).ok()?.section_by_name(name)?.data().ok()?.to_vec());
     files.iter().filter_map(of).collect()
@@ -49,7 +59,8 @@ fn seeds(target: &str) -> Result<Vec<Vec<u8>>> {
     let shared = match target {
         "provider" => read_all(files_in(&repository("tests/vectors/header"), ".d"))?,
         "object" => fixture_files()?,
-        "image" => [fixture_files()?, images()?].concat(),
+        "image" => [fixture_files()?, images()?, shaders()?].concat(),
+        "shader" => [shaders()?, read_all(Fixture::named("thin-lto").inputs(Target("arm64")))?].concat(),
         "dof" => sections(&images()?, "__dof_shop"),
         "pseudo" => sections(&fixture_files()?, "__probes"),
         _ => Vec::new(),

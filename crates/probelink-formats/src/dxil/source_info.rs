@@ -10,6 +10,9 @@ const CONTENTS: usize = 0;
 const NAMES: usize = 1;
 const ARGUMENTS: usize = 2;
 
+/// Undoes zlib, and gets the size that it must give.
+type Inflate<'f> = &'f dyn Fn(&[u8], usize) -> Result<Vec<u8>>;
+
 /// The sources and options of a shader.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -48,7 +51,7 @@ fn names(section: &[u8]) -> Result<Vec<String>> {
     all.into_iter().map(|entry| Ok(text(part_of(entry, 16, word(entry, 8)?, "a name")?))).collect()
 }
 
-fn contents(section: &[u8], inflate: &dyn Fn(&[u8], usize) -> Result<Vec<u8>>) -> Result<Vec<String>> {
+fn contents(section: &[u8], inflate: Inflate) -> Result<Vec<String>> {
     let stored = part_of(section, 20, word(section, 8)?, "the source text")?;
     let whole = match word(section, 4)? >> 16 {
         0 => stored.to_vec(),
@@ -60,7 +63,7 @@ fn contents(section: &[u8], inflate: &dyn Fn(&[u8], usize) -> Result<Vec<u8>>) -
 }
 
 impl SourceInfo {
-    pub(super) fn parse(part: &[u8], inflate: &dyn Fn(&[u8], usize) -> Result<Vec<u8>>) -> Result<Self> {
+    pub(super) fn parse(part: &[u8], inflate: Inflate) -> Result<Self> {
         let mut info = Self::default();
         let mut file_names = Vec::new();
         let mut texts = Vec::new();
