@@ -35,7 +35,9 @@ static struct object add_file(probelink_pass *pass, const char *path) {
         exit(1);
     }
     fclose(file);
-    check(probelink_pass_add_object(pass, path, object.bytes, (size_t)size, &object.piece_count, &error));
+    uint32_t piece_count = 0;
+    check(probelink_pass_add_object(pass, path, object.bytes, (size_t)size, &piece_count, &error));
+    object.piece_count = piece_count;
     return object;
 }
 

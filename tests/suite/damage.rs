@@ -32,6 +32,7 @@ fn survives(work: &Work, commands: &[&str], bytes: &[u8], what: &str) {
         let limited = work.run("sh").args(["-c", "ulimit -v 1048576; ulimit -t 5; exec \"$@\"", "sh", PROBELINK]);
         let finished = limited.words(command).finish();
         let explained = finished.code == Some(1) && finished.stderr.contains("error: ");
+        assert!(!finished.stderr.contains("panicked"), "`{command}` on {what}: {finished:?}");
         assert!(finished.code == Some(0) || explained, "`{command}` on {what}: {finished:?}");
     }
 }

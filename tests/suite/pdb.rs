@@ -44,6 +44,8 @@ fn the_pdb_must_match_by_guid_and_age() {
     }
     let files = work.probelink("query out.exe files").ok();
     assert_eq!(files.lines().count(), 4, "{files}");
+    work.write("cut.pdb", &work.read("out.pdb")[..9000]);
+    work.probelink("query out.exe files --pdb cut.pdb").refuses(&["out.exe: cut.pdb: cut or damaged PDB"]);
     work.run("mv").words("out.pdb moved.pdb").ok();
     assert!(work.probelink("query out.exe files").finish().stderr.contains("out.pdb is not found"));
     assert_eq!(work.probelink("query out.exe files --pdb moved.pdb").ok(), files);

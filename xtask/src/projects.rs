@@ -66,9 +66,9 @@ fn cpython_for_linux() -> Result<()> {
 
 fn cpython_for_macos() -> Result<()> {
     let build = Build::of("python3.11")?;
-    // CPython 3.11 refuses to be cross-built for macOS, so it gets another `--host`, and is told its system by hand.
-    let system =
-        "--host=aarch64-linux-gnu --build=x86_64-linux-gnu MACHDEP=darwin ac_sys_system=Darwin ac_sys_release=20";
+    // CPython 3.11 refuses a `--host` of macOS, and if told that its system is Darwin, stops at the output of
+    // /usr/bin/arch. So it is configured for a system that it does not know.
+    let system = "--host=aarch64-linux-gnu --build=x86_64-linux-gnu MACHDEP=darwin ac_sys_system=Other";
     let answers = "ac_cv_file__dev_ptmx=yes ac_cv_file__dev_ptc=no ac_cv_buggy_getaddrinfo=no AR=llvm-ar READELF=true";
     build.configure(FOR_MACOS, &format!("--with-dtrace --with-build-python=python3.11 {system} {answers}"))?;
     build.make("python")?;

@@ -9,7 +9,7 @@ use probelink_formats::macho::MachO;
 use super::dwarf::{DebugMap, Module};
 use super::pdb::Pdb;
 use super::shader::Shader;
-use super::{Nothing, Source};
+use super::{Nothing, Source, msf};
 use crate::error::{Cause, Fallible};
 use crate::load::{Loaded, slice_for};
 
@@ -52,23 +52,23 @@ impl<'a> Search<'_, 'a> {
         }
         let found = match (&self.image.macho, file.format()) {
             (Some(macho), _) => self.dsym_or_debug_map(file, macho),
-            (_, BinaryFormat::Pe) if let Some(entry) = file.pdb_info()? => self.pdb(file, &entry),
+            (_, BinaryFormat::Pe) if let Some(entry) = file.pdb_info()? => self.pdb(file, &entry)?,
             _ => self.debug_file(file)?,
         };
         Ok(found.unwrap_or(Box::new(Nothing)))
     }
 
     /// The first of the existing `paths` that opens. If none does, the reasons become warnings, and else `missing` does.
-    pub fn first<T>(
+    fn first<T>(
         &mut self,
         paths: Vec<PathBuf>,
         missing: Option<String>,
-        open: impl Fn(&'a [u8]) -> Fallible<T>,
+        open: impl Fn(&Path, &'a [u8]) -> Fallible<T>,
     ) -> Option<T> {
         let mut rejected = Vec::new();
         let mut seen = foldhash::HashSet::default();
         for path in paths.iter().filter(|path| path.is_file() && seen.insert(path.canonicalize().ok())) {
-            match self.image.store.files.map(path).map_err(Cause::from).and_then(&open) {
+            match self.image.store.files.map(path).map_err(Cause::from).and_then(|bytes| open(path, bytes)) {
                 Ok(found) => return Some(found),
                 Err(cause) => rejected.push(format!("{} is not used: {}", path.display(), cause.0)),
             }
@@ -94,18 +94,19 @@ impl<'a> Search<'_, 'a> {
             bundles.extend([&*image.path].into_iter().chain(holders).map(|path| path.with_added_extension("dSYM")));
         }
         let missing = image.options.dsym.as_ref().map(|path| format!("{} is no dSYM", path.display()));
-        let dsym = self.first(bundles.iter().flat_map(|bundle| files_in_dsym(bundle)).collect(), missing, |bytes| {
-            let dsym = object::File::parse(slice_for(bytes, Some(macho.cpu()))?)?;
-            if dsym.mach_uuid()? != file.mach_uuid()? {
-                return Err(Cause::new("its UUID does not match the image's"));
-            }
-            Self::dwarf_of(image, dsym)
-        });
+        let dsym =
+            self.first(bundles.iter().flat_map(|bundle| files_in_dsym(bundle)).collect(), missing, |_, bytes| {
+                let dsym = object::File::parse(slice_for(bytes, Some(macho.cpu()))?)?;
+                if dsym.mach_uuid()? != file.mach_uuid()? {
+                    return Err(Cause::new("its UUID does not match the image's"));
+                }
+                Self::dwarf_of(image, dsym)
+            });
         dsym.or_else(|| Some(Box::new(DebugMap::new(macho, &image.path, image.store)?)))
     }
 
     /// The places of a PDB that the image calls `recorded`, on whatever system it was made.
-    pub fn pdb_paths(&self, recorded: Option<&[u8]>) -> Vec<PathBuf> {
+    fn pdb_paths(&self, recorded: Option<&[u8]>) -> Vec<PathBuf> {
         let image = self.image;
         let name = recorded.and_then(|path| path.rsplit(|&byte| byte == b'/' || byte == b'\\').next()).map(path_of);
         if let Some(named) = &image.options.pdb {
@@ -117,18 +118,33 @@ impl<'a> Search<'_, 'a> {
         paths
     }
 
-    pub fn missing_pdb(&self, recorded: Option<&[u8]>) -> Option<String> {
-        match &self.image.options.pdb {
-            Some(named) => Some(format!("there is no PDB at {}", named.display())),
-            None => Some(format!("its PDB {} is not found; name it with --pdb", path_of(recorded?).display())),
-        }
+    /// Reads the first PDB against which `mismatch` has no reason. One that is damaged is an error.
+    pub fn read_pdb<T>(
+        &mut self,
+        recorded: Option<&[u8]>,
+        mismatch: impl Fn(&'a [u8]) -> Fallible<Option<&'static str>>,
+        read: impl Fn(&'a [u8]) -> Fallible<T>,
+    ) -> Fallible<Option<T>> {
+        let missing = match (&self.image.options.pdb, recorded) {
+            (Some(named), _) => Some(format!("there is no PDB at {}", named.display())),
+            (None, Some(name)) => Some(format!("its PDB {} is not found; name it with --pdb", path_of(name).display())),
+            (None, None) => None,
+        };
+        let found = self.first(self.pdb_paths(recorded), missing, |path, bytes| {
+            let result = match msf::guarded(|| mismatch(bytes)) {
+                Ok(Some(reason)) => return Err(Cause::new(reason)),
+                checked => checked.and_then(|_| msf::guarded(|| read(bytes))),
+            };
+            Ok(result.map_err(|cause| Cause(format!("{}: {}", path.display(), cause.0))))
+        });
+        found.transpose()
     }
 
-    fn pdb(&mut self, file: &object::File<'a>, entry: &object::CodeView) -> Found<'a> {
+    fn pdb(&mut self, file: &object::File<'a>, entry: &object::CodeView) -> Fallible<Found<'a>> {
         let store = self.image.store;
-        let recorded = Some(entry.path());
-        let open = |bytes| Pdb::read(bytes, entry, file.relative_address_base(), store);
-        Some(Box::new(self.first(self.pdb_paths(recorded), self.missing_pdb(recorded), open)?))
+        let read = |bytes| Pdb::read(bytes, file.relative_address_base(), store);
+        let pdb = self.read_pdb(Some(entry.path()), |bytes| Pdb::mismatch(bytes, entry), read)?;
+        Ok(pdb.map(|pdb| Box::new(pdb) as _))
     }
 
     /// The file that `objcopy --only-keep-debug` made, by the image's build id or its `.gnu_debuglink`.
@@ -137,7 +153,7 @@ impl<'a> Search<'_, 'a> {
         let folders = &image.options.debug_folders;
         if let Some(id) = file.build_id()? {
             let hex: String = id.iter().map(|byte| format!("{byte:02x}")).collect();
-            let found = self.first(by_build_id(&hex, folders), None, |bytes| {
+            let found = self.first(by_build_id(&hex, folders), None, |_, bytes| {
                 let debug = object::File::parse(bytes)?;
                 if debug.build_id()? != Some(id) {
                     return Err(Cause::new("its build id does not match the image's"));
@@ -158,7 +174,7 @@ impl<'a> Search<'_, 'a> {
         let inner = folder_of(&real).strip_prefix("/").unwrap_or(folder_of(&real));
         paths.extend(debug_folders(folders).iter().map(|root| root.join(inner).join(name)));
         let missing = format!("its debug information is in {}, which is not found", name.display());
-        Ok(self.first(paths, Some(missing).filter(|_| !image.options.expect_missing_debug_files), |bytes| {
+        Ok(self.first(paths, Some(missing).filter(|_| !image.options.expect_missing_debug_files), |_, bytes| {
             let mut sum = flate2::Crc::new();
             sum.update(bytes);
             if sum.sum() != checksum {

@@ -45,3 +45,9 @@ impl<'a> pdb2::Source<'a> for Mapped<'a> {
 pub(super) fn open(bytes: &[u8]) -> Fallible<PDB<'_, Mapped<'_>>> {
     Ok(PDB::open(Mapped(bytes))?)
 }
+
+/// Runs what reads a PDB. The crate indexes by some of a file's numbers unchecked.
+pub(super) fn guarded<T>(read: impl FnOnce() -> Fallible<T>) -> Fallible<T> {
+    let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(read));
+    result.unwrap_or_else(|_| Err(Cause::new("cut or damaged PDB: a number in it is out of range")))
+}

@@ -37,23 +37,22 @@ struct Module<'m> {
     lines: Vec<(Address, LineInfo)>,
 }
 
-fn require_match<'a>(pdb: &mut pdb2::PDB<'a, msf::Mapped<'a>>, entry: &object::CodeView) -> Fallible<()> {
-    let information = pdb.pdb_information()?;
-    if information.guid.to_bytes_le() != entry.guid() {
-        return Err(Cause::new("its GUID does not match the image's"));
-    }
-    // Tools that add to a PDB raise the age in its first stream, and leave this one.
-    if pdb.debug_information()?.age().unwrap_or(information.age) != entry.age() {
-        return Err(Cause::new("its age does not match the image's"));
-    }
-    Ok(())
-}
-
 impl<'a> Pdb<'a> {
-    /// `base` is the address at which the image would be loaded.
-    pub fn read(bytes: &'a [u8], entry: &object::CodeView, base: u64, store: &'a Store) -> Fallible<Self> {
+    /// Why this is not the PDB that `entry` asks for.
+    pub fn mismatch(bytes: &[u8], entry: &object::CodeView) -> Fallible<Option<&'static str>> {
         let mut pdb = msf::open(bytes)?;
-        require_match(&mut pdb, entry)?;
+        let information = pdb.pdb_information()?;
+        if information.guid.to_bytes_le() != entry.guid() {
+            return Ok(Some("its GUID does not match the image's"));
+        }
+        // Tools that add to a PDB raise the age in its first stream, and leave this one.
+        let age = pdb.debug_information()?.age().unwrap_or(information.age);
+        Ok((age != entry.age()).then_some("its age does not match the image's"))
+    }
+
+    /// `base` is the address at which the image would be loaded.
+    pub fn read(bytes: &'a [u8], base: u64, store: &'a Store) -> Fallible<Self> {
+        let mut pdb = msf::open(bytes)?;
         let ids = pdb.id_information()?;
         let types = pdb.type_information()?;
         // The crate makes room for as many items as a header claims.
@@ -145,6 +144,8 @@ impl<'a> Reader<'_, 'a> {
             *left = left.checked_sub(count).ok_or_else(|| Cause::new("cut or damaged PDB: its modules overlap"))?;
             Ok::<(), Cause>(())
         };
+        // First, since this checks a size that the next takes on trust.
+        let mut symbols = contents.symbols()?;
         let program = contents.line_program()?;
         let mut lines: Vec<_> =
             program.lines().filter_map(|line| Ok(self.address(line.offset).zip(Some(line)))).collect()?;
@@ -157,7 +158,6 @@ impl<'a> Reader<'_, 'a> {
         let mut start = None;
         let mut ends: Vec<SymbolIndex> = Vec::new();
         let first = self.tables.procedures.len();
-        let mut symbols = contents.symbols()?;
         while let Some(symbol) = symbols.next()? {
             spend(1)?;
             while ends.pop_if(|end| *end <= symbol.index()).is_some() {}

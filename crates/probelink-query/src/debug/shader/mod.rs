@@ -36,7 +36,7 @@ pub(crate) fn container_of<'a>(bytes: &'a [u8], store: &'a Store) -> Fallible<Co
     if !msf::is_pdb(bytes) {
         return Ok(Container::parse(bytes)?);
     }
-    match msf::open(bytes)?.raw_stream(pdb2::StreamIndex(CONTAINER_STREAM))? {
+    match msf::guarded(|| Ok(msf::open(bytes)?.raw_stream(pdb2::StreamIndex(CONTAINER_STREAM))?))? {
         Some(stream) if Container::is_one(stream.as_slice()) => {
             Ok(Container::parse(store.keep(stream.as_slice().to_vec().into()))?)
         }
@@ -61,14 +61,14 @@ impl<'a> Shader<'a> {
         let own = container_of(image.bytes, image.store)?;
         let mut found = None;
         if !own.has_debug_program() && !msf::is_pdb(image.bytes) {
-            let name = own.pdb_name();
-            found = search.first(search.pdb_paths(name), search.missing_pdb(name), |bytes| {
+            let mismatch = |bytes| {
+                let digest = container_of(bytes, image.store)?.digest();
+                Ok((digest.is_none() || digest != own.digest()).then_some("it is the PDB of another shader"))
+            };
+            found = search.read_pdb(own.pdb_name(), mismatch, |bytes| {
                 let pdb = container_of(bytes, image.store)?;
-                if pdb.digest().is_none() || pdb.digest() != own.digest() {
-                    return Err(Cause::new("it is the PDB of another shader"));
-                }
                 Ok((Self::read(&own, &pdb, image.store)?, pdb))
-            });
+            })?;
         }
         let (shader, debug) = match found {
             Some(found) => found,
