@@ -99,8 +99,13 @@ impl Tree {
     }
 }
 
+/// Builds all that is released. Fewer packages would get other features, and so be compiled again.
+pub fn build() -> Result<()> {
+    cargo("build --release --locked -p probelink-cli -p probelink-plugin -p probelink-c").show()
+}
+
 pub fn archive() -> Result<PathBuf> {
-    cargo("build --release --locked -p probelink-cli -p probelink-plugin -p probelink-c").show()?;
+    build()?;
     let printed = run(built("release/probelink")).arg("--version").text()?;
     let version = printed.split_whitespace().last().context("probelink has no version")?.to_owned();
     let name = format!("probelink-{version}-{ARCH}-{OS}");

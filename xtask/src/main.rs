@@ -30,7 +30,7 @@ enum Task {
     },
     /// Measure speed and memory against peers
     Bench {
-        /// Only the rows whose names hold this text
+        /// Only the rows whose names hold this text, or one of several between `|`
         filter: Option<String>,
         /// How often each pair runs
         #[arg(long, default_value = "31")]

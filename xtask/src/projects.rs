@@ -70,7 +70,12 @@ fn cpython_for_macos() -> Result<()> {
     // /usr/bin/arch. So it is configured for a system that it does not know.
     let system = "--host=aarch64-linux-gnu --build=x86_64-linux-gnu MACHDEP=darwin ac_sys_system=Other";
     let answers = "ac_cv_file__dev_ptmx=yes ac_cv_file__dev_ptc=no ac_cv_buggy_getaddrinfo=no AR=llvm-ar READELF=true";
-    build.configure(FOR_MACOS, &format!("--with-dtrace --with-build-python=python3.11 {system} {answers}"))?;
+    // The stand-in SDK has these in its library, and lacks their declarations.
+    let undeclared = "ac_cv_func_openpty=no ac_cv_func_forkpty=no ac_cv_search_login_tty=no ac_cv_func_sendfile=no";
+    build.configure(
+        FOR_MACOS,
+        &format!("--with-dtrace --with-build-python=python3.11 {system} {answers} {undeclared}"),
+    )?;
     build.make("python")?;
     build.check("python", "python:function-entry")
 }

@@ -227,8 +227,8 @@ const ROWS: &[Row] = &[
 
 pub fn run_all(filter: &str, rounds: usize) -> Result<()> {
     install::parts(&["zig", "clang23", "skia", "ld64", "tcl", "tcl-thin", "gtest", "gtest-elf"])?;
-    cargo("build --release -p probelink-cli").show()?;
+    dist::build()?;
     println!("{HEADINGS}");
-    let mut chosen = ROWS.iter().filter(|(name, _)| name.contains(filter));
+    let mut chosen = ROWS.iter().filter(|(name, _)| filter.split('|').any(|part| name.contains(part)));
     chosen.try_for_each(|(name, measure)| measure(&Bench { work: Work::default(), rounds }, name))
 }
