@@ -69,7 +69,7 @@ fn cpython_for_macos() -> Result<()> {
     // CPython 3.11 refuses a `--host` of macOS, and if told that its system is Darwin, stops at the output of
     // /usr/bin/arch. So it is configured for a system that it does not know.
     let system = "--host=aarch64-linux-gnu --build=x86_64-linux-gnu MACHDEP=darwin ac_sys_system=Other";
-    let answers = "ac_cv_file__dev_ptmx=yes ac_cv_file__dev_ptc=no ac_cv_buggy_getaddrinfo=no AR=llvm-ar READELF=true";
+    let answers = "ac_cv_file__dev_ptmx=no ac_cv_file__dev_ptc=no ac_cv_buggy_getaddrinfo=no AR=llvm-ar READELF=true";
     // The stand-in SDK has these in its library, and lacks their declarations.
     let undeclared = "ac_cv_func_openpty=no ac_cv_func_forkpty=no ac_cv_search_login_tty=no ac_cv_func_sendfile=no";
     build.configure(
