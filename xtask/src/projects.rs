@@ -32,7 +32,11 @@ impl Build {
 
     /// Unoptimised, which takes a fraction of the time.
     fn configure(&self, compiler: &str, flags: &str) -> Result<()> {
-        self.run(self.folder.join("configure")).arg(format!("CC={compiler}")).arg("CFLAGS=-O0").words(flags).text()?;
+        self.run(self.folder.join("configure"))
+            .arg(format!("CC={compiler}"))
+            .args(["CFLAGS=-O0", "OPT=-DNDEBUG -fwrapv"])
+            .words(flags)
+            .text()?;
         Ok(())
     }
 
@@ -76,7 +80,8 @@ fn cpython_for_macos() -> Result<()> {
         FOR_MACOS,
         &format!("--with-dtrace --with-build-python=python3.11 {system} {answers} {undeclared}"),
     )?;
-    build.make("python")?;
+    // This function is in Apple's build of clang's run-time library, which the stand-in SDK lacks.
+    build.make("python LINKFORSHARED=-Wl,-U,___isPlatformVersionAtLeast")?;
     build.check("python", "python:function-entry")
 }
 
