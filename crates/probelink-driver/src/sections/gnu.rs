@@ -35,7 +35,7 @@ const WITH_OPERAND: &str = "Map Tbss Tdata Tldata-segment Trodata-segment Ttext 
 
 /// Long options without an operand that matter here, or that are the start of one with an operand.
 const WITHOUT_OPERAND: &str = "Bdynamic Bstatic Ur allow-multiple-definition call_shared discard-all dll dn dy \
-    export-dynamic gc-sections help no-gc-sections non_shared omagic relocatable static strip-all time-trace trace version";
+    export-dynamic flto gc-sections help no-gc-sections non_shared omagic relocatable static strip-all time-trace trace version";
 
 /// With one dash, these are `-o` or `-l` and a name.
 fn needs_two_dashes(name: &str) -> bool {
