@@ -7,6 +7,7 @@ mod pdb;
 pub(crate) mod shader;
 
 use std::ops::Range;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 pub(crate) use dwarf::SplitPlaces;
@@ -21,7 +22,9 @@ use crate::{Compilation, Frame, Local, Location, Row, Unit};
 pub(crate) type File = (Arc<str>, Option<Arc<str>>);
 
 /// What a format of debug information can answer. The defaults know nothing.
-pub(crate) trait Source<'a>: Send + Sync {
+///
+/// Its bounds are those that users of [`Image`](crate::Image) rely on.
+pub(crate) trait Source<'a>: Send + Sync + UnwindSafe + RefUnwindSafe {
     /// The chain of inlining, innermost first. `detailed` asks for declarations too.
     fn frames(&self, _address: Address, _detailed: bool) -> Fallible<Vec<Frame>> {
         Ok(Vec::new())
