@@ -6,11 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use clap::CommandFactory;
 use clap_mangen::Man;
-use probelink_files::{At, folder_of};
+use probelink_files::{At, folder_of, is_self};
 
 use crate::output::Out;
 use crate::symbolize::LLVM_NAME;
-use crate::tool::is_self;
 use crate::{Cli, NAMES};
 
 #[derive(clap::Args)]

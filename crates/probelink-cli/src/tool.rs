@@ -20,11 +20,6 @@ pub fn words_of_variable(name: &str) -> Option<Vec<OsString>> {
     (!words.is_empty()).then(|| words.iter().map(|word| OsStr::from_bytes(word).into()).collect())
 }
 
-/// Whether `path` is this program, under any of its names.
-pub fn is_self(path: &Path) -> bool {
-    std::env::current_exe().and_then(|own| same_file::is_same_file(own, path)).is_ok_and(|same| same)
-}
-
 /// Becomes `command`. It returns only to say why it could not.
 pub fn become_command(command: &mut Command) -> Result<ExitCode> {
     Err(command.exec()).with_context(|| format!("cannot run {}", command.get_program().display()))

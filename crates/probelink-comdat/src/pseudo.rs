@@ -15,7 +15,7 @@
 use std::fmt;
 
 use md5::{Digest, Md5};
-use scroll::{Endian, Pread, Sleb128, Uleb128};
+use scroll::{Sleb128, Uleb128};
 
 use crate::{Address, Offset};
 
@@ -179,12 +179,18 @@ pub enum Item {
     Probe(Probe),
 }
 
+/// The bits of a number, and the bytes that it took.
+struct Short {
+    value: u64,
+    size: usize,
+}
+
 /// Reads a stream entry by entry.
 #[derive(Debug, Clone)]
 pub struct Reader<'a> {
     bytes: &'a [u8],
     at: usize,
-    endian: Endian,
+    order: ByteOrder,
     /// The open nodes with their unread children. It lives on the heap, so depth costs no stack.
     open: Vec<(NodeIndex, u64)>,
 }
@@ -192,33 +198,54 @@ pub struct Reader<'a> {
 impl<'a> Reader<'a> {
     /// Starts at the first entry of `bytes`.
     pub fn new(bytes: &'a [u8], order: ByteOrder) -> Self {
-        Self { bytes, at: 0, endian: Endian::from(order == ByteOrder::Little), open: Vec::new() }
+        Self { bytes, at: 0, order, open: Vec::new() }
     }
 
     fn fault(&self, reason: &'static str) -> StreamError {
         StreamError { offset: Offset(self.at as u64), reason }
     }
 
+    #[inline]
     fn word(&mut self) -> Result<u64, StreamError> {
-        self.bytes.gread_with(&mut self.at, self.endian).map_err(|_| self.fault("it ends inside an entry"))
+        let &bytes = self.bytes[self.at..].first_chunk().ok_or(self.fault("it ends inside an entry"))?;
+        self.at += bytes.len();
+        Ok(if self.order == ByteOrder::Little { u64::from_le_bytes(bytes) } else { u64::from_be_bytes(bytes) })
     }
 
-    #[inline]
+    /// Nearly all numbers take one byte or two, and are decoded here.
+    #[inline(always)]
+    fn short_number(&mut self) -> Option<Short> {
+        let short = match self.bytes[self.at..] {
+            [low @ ..0x80, ..] => Short { value: low.into(), size: 1 },
+            [low, high @ ..0x80, ..] => Short { value: u64::from(low & 0x7f) | u64::from(high) << 7, size: 2 },
+            _ => return None,
+        };
+        self.at += short.size;
+        Some(short)
+    }
+
+    #[inline(always)]
     fn unsigned(&mut self) -> Result<u64, StreamError> {
-        if let Some(&byte @ ..0x80) = self.bytes.get(self.at) {
-            self.at += 1;
-            return Ok(byte.into());
+        match self.short_number() {
+            Some(short) => Ok(short.value),
+            None => self.long_number(Uleb128::read),
         }
-        Uleb128::read(self.bytes, &mut self.at).map_err(|_| self.fault("a number is cut or too long"))
     }
 
-    #[inline]
+    #[inline(always)]
     fn signed(&mut self) -> Result<i64, StreamError> {
-        if let Some(&byte @ ..0x80) = self.bytes.get(self.at) {
-            self.at += 1;
-            return Ok(((byte << 1) as i8 >> 1).into());
+        match self.short_number() {
+            Some(Short { value, size }) => {
+                let unused_bits = 64 - 7 * size;
+                Ok((value << unused_bits) as i64 >> unused_bits)
+            }
+            None => self.long_number(Sleb128::read),
         }
-        Sleb128::read(self.bytes, &mut self.at).map_err(|_| self.fault("a number is cut or too long"))
+    }
+
+    #[cold]
+    fn long_number<T>(&mut self, read: fn(&[u8], &mut usize) -> scroll::Result<T>) -> Result<T, StreamError> {
+        read(self.bytes, &mut self.at).map_err(|_| self.fault("a number is cut or too long"))
     }
 
     /// Reads the next entry of a descriptor stream.

@@ -37,6 +37,8 @@ pub struct LinkerCommand {
     pub(crate) quoting: Quoting,
     /// Set if the linker's messages are likely to name temporary files.
     pub(crate) traces: Option<Traces>,
+    /// Whether the linker will wait for this process, and so must not outlive it.
+    pub(crate) waits_for_us: bool,
 }
 
 impl LinkerCommand {

@@ -5,7 +5,8 @@
 
 use std::cell::Cell;
 use std::ffi::OsString;
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::time::Duration;
 
 use crate::job::Setting;
 use crate::{Backend, Error, LinkerCommand};
@@ -15,6 +16,33 @@ type Request = Box<dyn FnOnce(&mut dyn Backend) + Send>;
 pub(crate) struct Host {
     requests: Sender<Request>,
     has_run: Cell<bool>,
+}
+
+/// A run of the linker that has been asked for.
+pub(crate) struct Running {
+    finished: Receiver<Result<(), Error>>,
+    result: Option<Result<(), Error>>,
+}
+
+impl Running {
+    /// Waits no longer than `time`.
+    pub fn ends_within(&mut self, time: Duration) -> bool {
+        if self.result.is_none() {
+            self.result = match self.finished.recv_timeout(time) {
+                Ok(result) => Some(result),
+                Err(RecvTimeoutError::Timeout) => None,
+                Err(RecvTimeoutError::Disconnected) => Some(Err(Error::Cancelled)),
+            };
+        }
+        self.result.is_some()
+    }
+
+    fn wait(self) -> Result<(), Error> {
+        match self.result {
+            Some(result) => result,
+            None => self.finished.recv().map_err(|_| Error::Cancelled)?,
+        }
+    }
 }
 
 /// Runs `driver` on other threads, and answers its requests on this one.
@@ -76,7 +104,7 @@ impl Host {
     }
 
     /// Runs the linker, and `work` at the same time.
-    pub fn run_while<T>(&self, command: LinkerCommand, work: impl FnOnce() -> T) -> Result<T, Error> {
+    pub fn run_while<T>(&self, command: LinkerCommand, work: impl FnOnce(&mut Running) -> T) -> Result<T, Error> {
         if !self.can_run()? {
             return Err(Error::CannotRunAgain);
         }
@@ -88,20 +116,30 @@ impl Host {
             let result = backend.run(&command);
             backend.check_cancelled().and(result)
         });
-        let done = work();
-        finished.recv().map_err(|_| Error::Cancelled)??;
+        let mut running = Running { finished, result: None };
+        let done = work(&mut running);
+        running.wait()?;
         Ok(done)
     }
 
     pub fn run(&self, command: LinkerCommand) -> Result<(), Error> {
-        self.run_while(command, || ())
+        self.run_while(command, |_| ())
     }
 
-    /// Runs a link again quietly, and once more aloud only to show why it fails.
-    pub fn repeat(&self, command: impl Fn() -> LinkerCommand) -> Result<(), Error> {
-        match self.run(LinkerCommand { is_quiet: true, ..command() }) {
-            Err(Error::LinkerFailed(_)) if self.can_run()? => self.run(command()),
-            result => result,
+    /// Runs a link again quietly with `work` beside it, and once more aloud only to show why it fails.
+    pub fn repeat_while<T>(
+        &self,
+        command: impl Fn() -> LinkerCommand,
+        work: impl FnOnce(&mut Running) -> T,
+    ) -> Result<T, Error> {
+        let result = self.run_while(LinkerCommand { is_quiet: true, ..command() }, work);
+        if matches!(result, Err(Error::LinkerFailed(_))) && self.can_run()? {
+            self.run(command())?;
         }
+        result
+    }
+
+    pub fn repeat(&self, command: impl Fn() -> LinkerCommand) -> Result<(), Error> {
+        self.repeat_while(command, |_| ())
     }
 }

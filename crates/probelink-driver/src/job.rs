@@ -52,7 +52,7 @@ impl<'j> Job<'j> {
     }
 
     pub fn command(&self, arguments: Vec<OsString>) -> LinkerCommand {
-        LinkerCommand { arguments, is_quiet: false, quoting: self.arguments.quoting, traces: None }
+        LinkerCommand { arguments, is_quiet: false, quoting: self.arguments.quoting, traces: None, waits_for_us: false }
     }
 
     /// The arguments as the user gave them, unless the linker would misread one of their files.
@@ -83,12 +83,16 @@ impl<'j> Job<'j> {
         warnings
     }
 
-    /// The two files have the names that dsymutil gives them.
     pub fn write_profile(&self, streams: &Streams) -> Result<(), Error> {
+        self.write_streams(&streams.records, &streams.descriptors)
+    }
+
+    /// The two files have the names that dsymutil gives them.
+    pub fn write_streams(&self, records: &[u8], descriptors: &[u8]) -> Result<(), Error> {
         let Some(folder) = &self.link.profile_dir else { return Ok(()) };
         std::fs::create_dir_all(folder).at(folder)?;
-        write_whole(&folder.join("pseudo_probes"), &streams.records)?;
-        Ok(write_whole(&folder.join("pseudo_probe_descs"), &streams.descriptors)?)
+        write_whole(&folder.join("pseudo_probes"), records)?;
+        Ok(write_whole(&folder.join("pseudo_probe_descs"), descriptors)?)
     }
 
     /// Lets go of something large. Freeing and unmapping it takes longer than the exit that may follow.

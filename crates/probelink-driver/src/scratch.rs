@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use memchr::memmem;
 use probelink_files::{At, FileError, folder_of, is_special, put_in_place};
-use probelink_formats::macho::Edits;
+use probelink_formats::Edits;
 use same_file::Handle;
 
 /// The folder of the image, and of the files that the linker names after it.
@@ -150,7 +150,12 @@ fn lock(folder: &Path) -> io::Result<Handle> {
 }
 
 pub(crate) fn write_edits(path: &Path, edits: &Edits) -> io::Result<()> {
-    let file = File::options().write(true).create(true).truncate(false).open(path)?;
-    edits.writes.iter().try_for_each(|(offset, bytes)| file.write_all_at(bytes, offset.0))?;
+    apply_edits(&File::options().write(true).create(true).truncate(false).open(path)?, edits)
+}
+
+pub(crate) fn apply_edits(file: &File, edits: &Edits) -> io::Result<()> {
+    for (offset, bytes) in &edits.writes {
+        file.write_all_at(bytes, offset.0)?;
+    }
     file.set_len(edits.size)
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use probelink_files::At;
+use probelink_files::{At, Files};
 use probelink_query::{CheckOptions, FindingKind, Verdict};
 
 use crate::{Error, Warning, WarningKind};
@@ -14,14 +14,17 @@ fn breaks_the_program(kind: FindingKind) -> bool {
 }
 
 /// Fails if the image is broken. Whatever else `check` would say goes to `warnings`.
+///
+/// If `files` has the image, its DOFs leave memory as they are judged.
 pub(crate) fn verify(
     image: &[u8],
     output: &Path,
     options: CheckOptions,
+    files: &Files,
     warnings: &mut Vec<Warning>,
 ) -> Result<Verdict, Error> {
     let _span = tracing::debug_span!("verify").entered();
-    let verdict = probelink_query::verify(image, options).at(output)?;
+    let verdict = probelink_query::verify_in_parts(image, options, &|part| files.page_out(part)).at(output)?;
     let problems: Vec<_> =
         verdict.findings.iter().filter(|finding| breaks_the_program(finding.kind)).cloned().collect();
     if !problems.is_empty() {

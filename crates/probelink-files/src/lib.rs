@@ -5,6 +5,7 @@
 mod members;
 mod staged;
 
+use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -13,9 +14,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 pub use members::Member;
-use memmap2::{Mmap, MmapMut, MmapOptions};
+use memmap2::{Mmap, MmapMut, MmapOptions, UncheckedAdvice};
 use probelink_formats::FormatError;
-pub use staged::{Staged, is_special, put_in_place, write_whole};
+pub use staged::{Draft, Staged, is_special, put_in_place, write_whole};
 
 /// The limit of a provider file, a response file or a file list.
 const MAX_TEXT_SIZE: u64 = 64 << 20;
@@ -56,7 +57,10 @@ pub fn path_of(bytes: &[u8]) -> &Path {
 
 /// Keeps files mapped for as long as their bytes are borrowed.
 #[derive(Default)]
-pub struct Files(elsa::sync::FrozenVec<Box<Mmap>>);
+pub struct Files {
+    maps: elsa::sync::FrozenVec<Box<Mmap>>,
+    buffers: elsa::sync::FrozenVec<Vec<u8>>,
+}
 
 impl Files {
     /// Maps a file for reading.
@@ -68,7 +72,27 @@ impl Files {
         }
         // SAFETY: sound unless another process changes the file meanwhile, which every linker assumes too.
         let map = unsafe { Mmap::map(&File::open(path).at(path)?) }.at(path)?;
-        Ok(self.0.push_get(Box::new(map)))
+        Ok(self.maps.push_get(Box::new(map)))
+    }
+
+    /// Keeps bytes that were made from a file, such as a decompressed section, for as long as the files.
+    pub fn keep<'f>(&'f self, bytes: Cow<'f, [u8]>) -> &'f [u8] {
+        match bytes {
+            Cow::Borrowed(bytes) => bytes,
+            Cow::Owned(bytes) => self.buffers.push_get(bytes),
+        }
+    }
+
+    /// Gives back the memory under `part` of a mapped file. It comes back from the file if it is read again.
+    #[allow(unsafe_code)]
+    pub fn page_out(&self, part: &[u8]) {
+        for map in self.maps.iter() {
+            let start = part.as_ptr().addr().wrapping_sub(map.as_ptr().addr());
+            if start < map.len() && part.len() <= map.len() - start {
+                // SAFETY: the mapping is a read-only view of a file, so no byte of it changes.
+                _ = unsafe { map.unchecked_advise_range(UncheckedAdvice::DontNeed, start, part.len()) };
+            }
+        }
     }
 }
 
@@ -118,4 +142,9 @@ pub fn without_mark(text: &[u8]) -> &[u8] {
 /// The folder that holds `path`.
 pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Whether `path` is the running program, under any of its names.
+pub fn is_self(path: &Path) -> bool {
+    std::env::current_exe().and_then(|own| same_file::is_same_file(own, path)).is_ok_and(|same| same)
 }

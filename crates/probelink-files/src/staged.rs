@@ -15,39 +15,69 @@ pub fn is_special(path: &Path) -> bool {
         || fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir())
 }
 
+/// An empty file beside the one that it will replace, for the caller to fill. Dropping it leaves nothing.
+#[derive(Debug)]
+pub struct Draft<'a> {
+    destination: &'a Path,
+    file: NamedTempFile,
+}
+
+impl<'a> Draft<'a> {
+    /// A file that is at `destination` passes on its permissions.
+    pub fn new(destination: &'a Path) -> Result<Self, FileError> {
+        let create = |name: &Path| File::options().write(true).create_new(true).open(name);
+        let file = tempfile::Builder::new().prefix(".probelink-").make_in(folder_of(destination), create);
+        let file = file.at(destination)?;
+        if let Ok(old) = fs::metadata(destination) {
+            file.as_file().set_permissions(old.permissions()).at(destination)?;
+        }
+        Ok(Self { destination, file })
+    }
+
+    /// The open file.
+    pub fn file(&self) -> &File {
+        self.file.as_file()
+    }
+
+    /// Its name for now.
+    pub fn path(&self) -> &Path {
+        self.file.path()
+    }
+
+    /// Gives the file its name.
+    pub fn publish(self) -> Result<(), FileError> {
+        put_in_place(self.file.path(), self.destination).at(self.destination)
+    }
+}
+
 /// A file that is written and does not have its name yet. Dropping it leaves nothing.
 #[derive(Debug)]
 pub struct Staged<'a> {
     path: &'a Path,
     bytes: &'a [u8],
     /// None for a device or a pipe.
-    file: Option<NamedTempFile>,
+    draft: Option<Draft<'a>>,
 }
 
 impl<'a> Staged<'a> {
     /// Writes `bytes` beside `path`. A file that they will replace passes on its permissions.
     pub fn new(path: &'a Path, bytes: &'a [u8]) -> Result<Self, FileError> {
-        let write = || -> io::Result<_> {
-            let mut builder = tempfile::Builder::new();
-            builder.prefix(".probelink-");
-            let options = File::options().write(true).create_new(true).clone();
-            let mut file = builder.make_in(folder_of(path), |name| options.open(name))?;
-            file.as_file_mut().write_all(bytes)?;
-            if let Ok(old) = fs::metadata(path) {
-                file.as_file().set_permissions(old.permissions())?;
-            }
-            Ok(file)
-        };
-        Ok(Self { path, bytes, file: (!is_special(path)).then(write).transpose().at(path)? })
+        let mut draft = None;
+        if !is_special(path) {
+            draft.insert(Draft::new(path)?).file().write_all(bytes).at(path)?;
+        }
+        Ok(Self { path, bytes, draft })
     }
 
     /// Gives the file its name.
     pub fn publish(self) -> Result<(), FileError> {
-        match self.file {
-            Some(file) => put_in_place(file.path(), self.path),
-            None => File::options().append(true).open(self.path).and_then(|mut file| file.write_all(self.bytes)),
+        match self.draft {
+            Some(draft) => draft.publish(),
+            None => {
+                let write = |mut file: File| file.write_all(self.bytes);
+                File::options().append(true).open(self.path).and_then(write).at(self.path)
+            }
         }
-        .at(self.path)
     }
 }
 

@@ -1,5 +1,7 @@
 //! ELF files: a view of sections and symbols with extended indexes, and the replacement of a section that is not loaded.
 
+use std::borrow::Cow;
+
 use goblin::container::Ctx;
 use goblin::elf::header::{ET_REL, Header};
 pub use goblin::elf::section_header::{self as constants, SectionHeader};
@@ -7,10 +9,10 @@ use goblin::elf::section_header::{SHF_ALLOC, SHF_COMPRESSED, SHN_LORESERVE, SHN_
 use goblin::elf::section_header::{SHT_NOBITS, SHT_PROGBITS, SHT_SYMTAB, SHT_SYMTAB_SHNDX};
 use goblin::elf::sym::{STB_LOCAL, STB_WEAK, STT_FILE, STT_SECTION, Sym};
 use probelink_comdat::pseudo::ByteOrder;
-use probelink_comdat::{Address, SectionIndex};
+use probelink_comdat::{Address, Offset, SectionIndex};
 use scroll::{Pread, Pwrite};
 
-use crate::{Result, fail, slice, until_nul};
+use crate::{Edits, Result, fail, slice, until_nul};
 
 /// An entry of the symbol table.
 #[derive(Debug, Clone, Copy)]
@@ -194,19 +196,28 @@ impl<'a> Elf<'a> {
 
     /// Like [`with_section`](Self::with_section), for several.
     pub fn with_sections(&self, replacements: &[(&str, &[u8])]) -> Result<Vec<u8>> {
+        Ok(self.parts_with_sections(replacements)?.to_bytes())
+    }
+
+    /// Like [`with_sections`](Self::with_sections), as what to write into a new file. Nothing large is copied.
+    pub fn parts_with_sections<'r>(&self, replacements: &[(&str, &'r [u8])]) -> Result<Edits<'r>>
+    where
+        'a: 'r,
+    {
         let mut sections = self.sections.clone();
-        let mut bodies = sections.iter().map(|section| self.contents(section)).collect::<Result<Vec<_>>>()?;
+        let body_of = |section| self.contents(section).map(Cow::Borrowed);
+        let mut bodies = self.sections.iter().map(body_of).collect::<Result<Vec<Cow<'r, [u8]>>>>()?;
         let mut names = self.names.to_vec();
         let mut changed = Vec::new();
         for &(name, contents) in replacements {
             if let Some(index) = self.sections.iter().position(|section| self.name(section) == name.as_bytes()) {
-                changed.push((index, contents));
+                changed.push((index, Cow::Borrowed(contents)));
                 continue;
             }
             if sections.is_empty() || sections.len() + 1 >= SHN_LORESERVE as usize {
                 return fail("no section can be added");
             }
-            changed.push((sections.len(), contents));
+            changed.push((sections.len(), Cow::Borrowed(contents)));
             let sh_offset = self.bytes.len() as u64;
             sections.push(SectionHeader {
                 sh_name: names.len(),
@@ -215,11 +226,11 @@ impl<'a> Elf<'a> {
                 sh_addralign: 1,
                 ..Default::default()
             });
-            bodies.push(&[]);
+            bodies.push(Cow::default());
             names.extend(name.bytes().chain([0]));
         }
         if names.len() > self.names.len() {
-            changed.push((self.names_index, &names));
+            changed.push((self.names_index, Cow::Owned(names)));
         }
         let start =
             changed.iter().map(|&(index, _)| sections[index].sh_offset).min().unwrap_or(self.bytes.len() as u64);
@@ -232,8 +243,8 @@ impl<'a> Elf<'a> {
         let mut moved: Vec<usize> = (1..sections.len()).filter(|&index| sections[index].sh_offset >= start).collect();
         moved.retain(|&index| sections[index].sh_type != SHT_NOBITS);
         moved.sort_by_key(|&index| sections[index].sh_offset);
-        let mut out = Vec::with_capacity(self.bytes.len());
-        out.extend_from_slice(slice(self.bytes, 0, start, "a section")?);
+        let mut writes = vec![(Offset(0), Cow::Borrowed(slice(self.bytes, 0, start, "a section")?))];
+        let mut end = start;
         for index in moved {
             let section = &mut sections[index];
             if section.sh_flags & u64::from(SHF_ALLOC) != 0 {
@@ -242,17 +253,22 @@ impl<'a> Elf<'a> {
                 }
                 return fail("a section of probes is loaded, or comes before a loaded one, so its size cannot change");
             }
-            out.resize(out.len().next_multiple_of(section.sh_addralign.clamp(1, 1 << 16) as usize), 0);
-            section.sh_offset = out.len() as u64;
-            out.extend_from_slice(bodies[index]);
+            section.sh_offset = end.next_multiple_of(section.sh_addralign.clamp(1, 1 << 16));
+            end = section.sh_offset + bodies[index].len() as u64;
+            writes.push((Offset(section.sh_offset), std::mem::take(&mut bodies[index])));
         }
-        let (table, stride) = (out.len().next_multiple_of(8), SectionHeader::size(self.context));
+
+        let e_shoff = end.next_multiple_of(8);
         let e_shnum = if self.header.e_shnum == 0 { 0 } else { sections.len() as u16 };
-        out.resize(table + stride * sections.len(), 0);
-        out.pwrite_with(Header { e_shoff: table as u64, e_shnum, ..self.header }, 0, self.context.le)?;
+        let mut header = vec![0; Header::size(self.context)];
+        header.pwrite_with(Header { e_shoff, e_shnum, ..self.header }, 0, self.context.le)?;
+        let stride = SectionHeader::size(self.context);
+        let mut table = vec![0; stride * sections.len()];
         for (index, section) in sections.into_iter().enumerate() {
-            out.pwrite_with(section, table + index * stride, self.context)?;
+            table.pwrite_with(section, index * stride, self.context)?;
         }
-        Ok(out)
+        let size = e_shoff + table.len() as u64;
+        writes.extend([(Offset(0), header.into()), (Offset(e_shoff), table.into())]);
+        Ok(Edits { size, writes })
     }
 }

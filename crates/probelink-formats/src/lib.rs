@@ -5,6 +5,7 @@
 pub mod archive;
 pub mod bitcode;
 pub mod dxil;
+mod edits;
 pub mod elf;
 #[cfg(feature = "images")]
 mod empty;
@@ -14,6 +15,7 @@ pub mod macho;
 pub mod pe;
 pub mod stapsdt;
 
+pub use edits::Edits;
 #[cfg(feature = "images")]
 pub use empty::empty_input_like;
 pub use kind::FileKind;

@@ -28,7 +28,7 @@ mod pseudo;
 mod symbols;
 
 pub use address::{AddressError, AddressSpec};
-pub use check::{CheckOptions, Finding, FindingKind, Report, Verdict, verify};
+pub use check::{CheckOptions, Finding, FindingKind, Report, Verdict, verify, verify_in_parts};
 pub use demangle::demangle;
 pub use dtrace::DtraceSite;
 pub use error::Error;

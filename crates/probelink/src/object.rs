@@ -65,7 +65,7 @@ pub struct Object<'a> {
     pub(crate) target: Option<String>,
     handler: Option<&'a dyn ArchHandler>,
     definitions: Vec<Definition<'a>>,
-    sites: Vec<Site<'a>>,
+    pub(crate) sites: Vec<Site<'a>>,
     type_symbols: Vec<TypeSymbol<'a>>,
     descriptors: Vec<(PieceIndex, Descriptor<'a>)>,
     pub(crate) records: Vec<Records>,
@@ -149,6 +149,7 @@ impl<'a> Object<'a> {
     }
 
     /// Adds a relocation against `symbol` in `piece`, which holds `function`. The handler checks the instruction.
+    #[inline(always)]
     pub fn add_site(
         &mut self,
         symbol: SiteSymbol<'a>,
@@ -215,6 +216,7 @@ impl<'a> Object<'a> {
         }
     }
 
+    #[cold]
     pub(crate) fn site_error(&self, symbol: &str, function: &[u8], offset: Offset, cause: SiteFault) -> Error {
         let function = String::from_utf8_lossy(function).into_owned();
         Error::Site { object: self.name().to_owned(), function, offset, symbol: symbol.to_owned(), cause }

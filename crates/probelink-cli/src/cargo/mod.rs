@@ -13,12 +13,12 @@ use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 use probelink_driver::find_tool;
-use probelink_files::path_of;
+use probelink_files::{is_self, path_of};
 use serde::{Deserialize, Serialize};
 
 use crate::install::link_to_self;
 use crate::output::Out;
-use crate::tool::{become_command, is_self};
+use crate::tool::become_command;
 use crate::{NAMES, link};
 
 /// The names under which cargo and cargo-zigbuild run probelink.

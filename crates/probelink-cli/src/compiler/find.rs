@@ -6,8 +6,9 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use probelink_driver::find_tool;
+use probelink_files::is_self;
 
-use crate::tool::{is_self, name_of, words_of_variable};
+use crate::tool::{name_of, words_of_variable};
 
 #[derive(Clone, Copy)]
 pub struct Language {

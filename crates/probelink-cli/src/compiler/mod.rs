@@ -15,11 +15,11 @@ use anyhow::{Context, Result, ensure};
 pub use find::{C, CXX, Compiler, Language};
 use plan::Plan;
 use probelink_driver::find_tool;
-use probelink_files::folder_of;
+use probelink_files::{folder_of, is_self};
 
 use crate::link::{self, AS_LINKER};
 use crate::output::{Out, warn};
-use crate::tool::{become_command, is_self, name_of};
+use crate::tool::{become_command, name_of};
 
 const NOT_LINKING: [&str; 9] = ["-c", "-E", "-S", "-M", "-MM", "-fsyntax-only", "-###", "--version", "-dumpmachine"];
 /// The word after one of these is not the compiler's flag, whatever it looks like.

@@ -5,10 +5,9 @@
 use std::sync::OnceLock;
 
 use probelink::{Options, Pass, PieceId, Plan};
-use rayon::prelude::*;
 
 use super::ledger::Closed;
-use crate::inputs::Unit;
+use crate::inputs::{Cores, Unit};
 
 pub(super) struct Forecast<'p, 'a> {
     units: &'p [&'p Unit<'a>],
@@ -26,11 +25,7 @@ impl<'p, 'a> Forecast<'p, 'a> {
             contents.names();
             Some(&contents.object)
         };
-        // With so few threads, a second would be the linker's.
-        let objects: Vec<_> = match rayon::current_num_threads() {
-            ..=2 => units.iter().map(index).collect(),
-            _ => units.par_iter().map(index).collect(),
-        };
+        let objects = Cores::BesideLinker.map(units, index);
         // Pseudo probes depend on every function.
         if units.iter().any(|unit| unit.has_pseudo_probes()) {
             return None;

@@ -51,7 +51,10 @@ impl SiteForm<'_> {
         let found = code.get(site.branch.start.0 as usize..).and_then(|rest| rest.get(..site.branch.code.len()));
         let (Some(found), Some(handler)) = (found, object.handler()) else { return false };
         match self {
-            Self::NoOp => found.ends_with(&handler.no_op(site.branch.mode, site.symbol.kind())),
+            Self::NoOp => {
+                let no_op = handler.no_op(site.branch.mode, site.symbol.kind());
+                no_op.starts(&found[found.len().saturating_sub(no_op.len())..])
+            }
             Self::BranchTo(stubs) => stubs.get(site.symbol.as_str().as_bytes()).is_some_and(|&stub| {
                 handler.redirect(&site.branch, function + site.branch.start, stub).is_ok_and(|branch| *found == *branch)
             }),

@@ -5,8 +5,10 @@
 //! map or symbol table must account for every function with probes, in a [ledger], before the reservation is filled.
 
 mod contents;
+mod estimate;
 mod fill;
 mod forecast;
+mod gate;
 mod invocation;
 mod ledger;
 mod linkers;
@@ -18,11 +20,14 @@ mod pool;
 mod reserve;
 mod search;
 mod side_files;
+mod top_up;
 mod universe;
+mod write;
 
 use std::ffi::OsString;
 
 pub(crate) use contents::Contents;
+use estimate::Needs;
 use fill::Filled;
 use forecast::Forecast;
 use invocation::Invocation;
@@ -34,10 +39,11 @@ use probelink_files::{At, Files, folder_of};
 use probelink_formats::FileKind;
 use probelink_formats::macho::{Cpu, MachO};
 use probelink_query::CheckOptions;
-use reserve::Reservation;
+use reserve::{Reservation, Room, Timing};
 use universe::Universe;
 
-use crate::inputs::Inputs;
+use crate::host::Running;
+use crate::inputs::{Cores, Inputs};
 use crate::job::{Ending, Job};
 use crate::scratch::{Scratch, Traces};
 use crate::{Error, LinkerCommand, Warning, verify};
@@ -69,8 +75,10 @@ pub(crate) struct Run {
 enum Next {
     /// The scratch folder has the finished image, or the linker made none.
     Publish(Finished),
-    /// The linker must run again with this.
-    Repeat(Reservation),
+    /// The linker must run again with just this room.
+    RepeatWith(Vec<Room>),
+    /// It must run again, prepared for the inputs that it has shown.
+    RepeatForNewInputs,
     /// Nothing that was loaded has probes, so the image is to be the linker's own.
     LeaveAlone,
 }
@@ -127,20 +135,21 @@ impl Session<'_> {
 
     fn run(&self, universe: &mut Universe) -> Result<Vec<Warning>, Error> {
         side_files::write_reproducer(self)?;
-        let mut reservation = Reservation::estimate(self, universe)?;
+        let mut reservation = Reservation::prepare(self, universe)?;
         for number in 1..=MAX_RUNS {
             let lto = LtoObjects::prepare(self, universe)?;
             let will_edit = !reservation.is_empty() || universe.is_sure_of_probes();
-            let run = Run { reservation, lto, will_edit, is_first: number == 1 };
-            match self.link_and_fill(universe, &run)? {
+            let mut run = Run { reservation, lto, will_edit, is_first: number == 1 };
+            reservation = match self.link_and_fill(universe, &mut run)? {
                 Next::Publish(finished) => return self.publish(finished),
-                Next::Repeat(next) => reservation = next,
+                Next::RepeatWith(rooms) => run.reservation.with_rooms(rooms),
+                Next::RepeatForNewInputs => Reservation::prepare(self, universe)?,
                 Next::LeaveAlone => {
                     self.job.host.repeat(|| self.job.command(self.job.own_arguments()))?;
                     self.job.write_profile(&Streams::default())?;
                     return Ok(Vec::new());
                 }
-            }
+            };
             tracing::debug!("linking again");
             if let Some(lto) = &run.lto {
                 lto.discard()?;
@@ -149,11 +158,21 @@ impl Session<'_> {
         Err(Error::Mismatch(format!("{}: each run of the linker kept other probes", self.invocation.output.display())))
     }
 
-    fn link_and_fill(&self, universe: &mut Universe, run: &Run) -> Result<Next, Error> {
+    fn link_and_fill(&self, universe: &mut Universe, run: &mut Run) -> Result<Next, Error> {
         run.reservation.write(self)?;
         let expected = universe.expected_native();
         let pass = std::sync::OnceLock::new();
-        let forecast = self.run_linker(universe, run, || Forecast::new(&expected, &pass, self.options()))?;
+        let (needs, forecast) = self.run_linker(universe, run, |linker| {
+            let needs = self.settle_rooms(universe, run, linker);
+            let forecast = Forecast::new(&expected, &pass, self.options());
+            if let Some(gate) = run.reservation.gate() {
+                gate.attend(linker);
+            }
+            Ok((needs?, forecast))
+        })?;
+        run.reservation.rooms = needs.rooms;
+        run.reservation.digest = needs.digest;
+        let run = &*run;
 
         let files = Files::default();
         let bytes = if self.scratch.image().exists() { files.map(self.scratch.image())? } else { &[] };
@@ -165,7 +184,7 @@ impl Session<'_> {
         let mut warnings = Vec::new();
         let ledger = match self.linker.account(self, universe, run, &image, &mut warnings)? {
             Evidence::Complete(ledger) => ledger,
-            Evidence::UnexpectedInputs => return Ok(Next::Repeat(Reservation::estimate(self, universe)?)),
+            Evidence::UnexpectedInputs => return Ok(Next::RepeatForNewInputs),
         };
         if !ledger.has_probes() && !run.will_edit {
             self.verify(false, &mut warnings)?;
@@ -177,7 +196,7 @@ impl Session<'_> {
 
         let streams = match fill::fill(self, run, &ledger, forecast, &mut warnings)? {
             Filled::Done(streams) => streams,
-            Filled::NeedsOtherRoom(rooms) => return Ok(Next::Repeat(run.reservation.with_rooms(rooms))),
+            Filled::NeedsOtherRoom(rooms) => return Ok(Next::RepeatWith(rooms)),
         };
         let described = self.verify(self.linker.signing_identifier(self, run).is_some(), &mut warnings)?;
         let placed = if self.options().omit_dof { 0 } else { ledger.site_count() };
@@ -192,22 +211,45 @@ impl Session<'_> {
         Ok(Next::Publish(Finished { streams, warnings }))
     }
 
-    /// Does `work` while the first run goes on. Later runs are rare, and get the default.
-    fn run_linker<T: Default>(&self, universe: &Universe, run: &Run, work: impl FnOnce() -> T) -> Result<T, Error> {
+    /// Does `work` while the linker runs. A run after the first is quiet, since the user has seen its messages.
+    fn run_linker<T>(
+        &self,
+        universe: &Universe,
+        run: &Run,
+        work: impl FnOnce(&mut Running) -> Result<T, Error>,
+    ) -> Result<T, Error> {
         let command = || self.command(run, self.linker.arguments(self, universe, run));
         let result = match run.is_first {
             true => self.job.host.run_while(command(), work),
-            false => self.job.host.repeat(command).map(|()| T::default()),
+            false => self.job.host.repeat_while(command, work),
         };
         if matches!(result, Err(Error::LinkerFailed(_))) {
             side_files::publish(self)?;
         }
-        result
+        result?
+    }
+
+    /// The rooms that the running linker gets in the end.
+    fn settle_rooms(&self, universe: &Universe, run: &Run, linker: &mut Running) -> Result<Needs, Error> {
+        let mut needs = Needs { rooms: run.reservation.rooms.clone(), digest: run.reservation.digest };
+        match (&run.reservation.timing, &run.lto) {
+            (Timing::Late(gate), _) => needs = Reservation::deliver_late(self, universe, gate)?,
+            (Timing::AfterLto(top_up), Some(lto)) => top_up.serve(linker, &mut needs.rooms, || {
+                let units = [universe.expected_native(), lto.made(universe)?].concat();
+                Ok(Needs::of(&units, universe, Cores::All)?.rooms)
+            })?,
+            _ => {}
+        }
+        Ok(needs)
     }
 
     fn command(&self, run: &Run, arguments: Vec<OsString>) -> LinkerCommand {
         let names_our_files = run.lto.as_ref().is_some_and(|lto| lto.is_temporary) || self.invocation.has("-t");
-        LinkerCommand { traces: names_our_files.then(|| self.traces.clone()), ..self.job.command(arguments) }
+        LinkerCommand {
+            traces: names_our_files.then(|| self.traces.clone()),
+            waits_for_us: run.reservation.gate().is_some(),
+            ..self.job.command(arguments)
+        }
     }
 
     /// The user's arguments and `flags`, with the image made in the scratch folder and the reservation as the last input.
@@ -228,7 +270,8 @@ impl Session<'_> {
         options.allow_unused_descriptors = self.options().keep_unused_descriptors;
         // Hashing every page again would only repeat the signer's work with the signer's code.
         options.trust_signature = is_freshly_signed;
-        let verdict = verify::verify(files.map(self.scratch.image())?, &self.invocation.output, options, warnings)?;
+        let image = files.map(self.scratch.image())?;
+        let verdict = verify::verify(image, &self.invocation.output, options, &files, warnings)?;
         self.job.release(files);
         Ok(verdict.dtrace_sites)
     }

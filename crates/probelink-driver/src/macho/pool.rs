@@ -1,16 +1,14 @@
 //! The reservation, as the linker has placed it in the image.
 
-use std::ops::Range;
-
 use probelink::comdat::SectionIndex;
 use probelink::{Address, GeneratedKind, GeneratedSection, Offset};
 use probelink_formats::FormatError;
-use probelink_formats::macho::{ImageEditor, MachO, Section, SectionUpdate};
+use probelink_formats::macho::{ImageEditor, MachO, S_ZEROFILL, Section, SectionUpdate};
 
 use super::reserve::Reservation;
 use crate::Error;
 
-/// What a reserved section that nothing needs is called. Removing its header would renumber the others.
+/// What a reserved section that nothing needs is called. Removing its header means rewriting every symbol.
 const UNUSED_SECTION: &str = "__probe_unused";
 
 /// Where a generated section goes.
@@ -19,12 +17,15 @@ pub(super) struct Slot {
     /// The header that it takes over.
     pub section: SectionIndex,
     pub address: Address,
+    pub offset: Offset,
 }
 
 /// The reserved sections of one kind, which lie back to back in the image.
 #[derive(Default)]
 struct Pool {
     sections: Vec<SectionIndex>,
+    /// Those of them that have no bytes in the file yet.
+    hollow: Vec<SectionIndex>,
     start: Address,
     offset: Offset,
     size: u64,
@@ -75,6 +76,9 @@ impl Pool {
                 )));
             }
             pool.sections.push(index);
+            if section.kind() == S_ZEROFILL {
+                pool.hollow.push(index);
+            }
             pool.size += section.size;
         }
         Ok(pool)
@@ -86,8 +90,8 @@ impl Pools {
         Ok(Self([Pool::find(image, reservation, true)?, Pool::find(image, reservation, false)?]))
     }
 
-    pub fn file_ranges(&self) -> impl Iterator<Item = Range<usize>> {
-        self.0.iter().map(|pool| pool.offset.0 as usize..(pool.offset.0 + pool.size) as usize)
+    pub fn hollow_sections(&self) -> &[SectionIndex] {
+        &self.0[1].hollow
     }
 
     /// A slot for each of `needed`, if they all fit.
@@ -97,8 +101,11 @@ impl Pools {
         for section in needed {
             let pool = &self.0[pool_of(section)];
             let taken = &mut taken[pool_of(section)];
-            slots
-                .push(Slot { section: *pool.sections.get(taken.sections)?, address: pool.start + Offset(taken.bytes) });
+            slots.push(Slot {
+                section: *pool.sections.get(taken.sections)?,
+                address: pool.start + Offset(taken.bytes),
+                offset: Offset(pool.offset.0 + taken.bytes),
+            });
             taken.add(section);
             if taken.bytes > pool.size {
                 return None;
@@ -107,23 +114,25 @@ impl Pools {
         Some(slots)
     }
 
-    /// Empties the sections that `needed` leaves over.
-    pub fn retire_rest<'n>(
+    /// Empties the sections that `needed` leaves over, and returns them.
+    pub fn retire_rest(
         &self,
-        needed: impl Iterator<Item = &'n GeneratedSection>,
+        needed: &[GeneratedSection],
         editor: &mut ImageEditor,
-    ) -> Result<(), FormatError> {
+    ) -> Result<Vec<SectionIndex>, FormatError> {
         let mut taken = [Taken::default(); 2];
         for section in needed {
             taken[pool_of(section)].add(section);
         }
+        let mut retired = Vec::new();
         for (pool, taken) in self.0.iter().zip(taken) {
             let address = pool.start + Offset(taken.bytes);
             for &index in &pool.sections[taken.sections..] {
                 editor
                     .update_section(index, SectionUpdate { name: UNUSED_SECTION, flags: 0, address, contents: &[] })?;
+                retired.push(index);
             }
         }
-        Ok(())
+        Ok(retired)
     }
 }

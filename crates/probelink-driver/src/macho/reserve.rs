@@ -3,30 +3,31 @@
 //! Its sections are of the regular type, since ld64 refuses an input of type `S_DTRACE_DOF`. The DOF sections land back
 //! to back and serve as one pool, so only their number and their total size must be enough.
 
-use foldhash::HashSet;
-use memchr::memmem;
 use probelink::comdat::Alignment;
 use probelink::section_names::{MACHO_DESCRIPTORS, MACHO_RECORDS, MACHO_SEGMENT};
-use probelink::{Estimate, GeneratedKind, GeneratedSection, Reader};
+use probelink::{GeneratedKind, GeneratedSection};
 use probelink_files::At;
-use probelink_formats::macho::{CODE_FLAGS, MachO, NewSection, S_ATTR_NO_DEAD_STRIP, generate_object_in};
-use rayon::prelude::*;
-use xxhash_rust::xxh3::Xxh3;
+use probelink_formats::macho::{CODE_FLAGS, MachO, NewSection, S_ATTR_NO_DEAD_STRIP, S_ZEROFILL, generate_object_in};
 
 use super::Session;
+use super::estimate::{Needs, add_rooms_for_bitcode, make_hollow};
+use super::gate::Gate;
+use super::top_up::TopUp;
 use super::universe::Universe;
 use crate::Error;
-use crate::inputs::Unit;
+use crate::inputs::{Cores, Unit};
 use crate::scratch::{remove, write_edits};
 
 pub(super) const FILE_NAME: &str = "reservation.o";
+pub(super) const DIGEST_SIZE: u64 = 16;
 
 /// Mach-O numbers sections in one byte, and the program needs some too.
 const MAX_SECTIONS: usize = 200;
-/// Bitcode does not say how often a probe is used, let alone inlined. These are guesses that a second link corrects.
-const LTO_BYTES_PER_PROVIDER: u64 = 1024;
-const LTO_BYTES_PER_SYMBOL: u64 = 768;
-const LTO_THUNK_BYTES: u64 = 128;
+/// Objects with sites that are this large take milliseconds to measure, for which the linker's start should not wait.
+const MIN_LATE_SIZE: usize = 1 << 20;
+
+/// Patched sites all look alike, so this is what makes the image's UUID depend on its probes.
+pub(super) type Digest = [u8; DIGEST_SIZE as usize];
 
 /// A reserved section.
 #[derive(Debug, Clone)]
@@ -34,81 +35,49 @@ pub(crate) struct Room {
     pub name: String,
     pub size: u64,
     pub holds_thunks: bool,
+    /// Whether the linker is to give it addresses, and no bytes in the file.
+    pub is_hollow: bool,
     alignment: Alignment,
+}
+
+impl Room {
+    pub fn for_dof(name: String, size: u64) -> Self {
+        Self { name, size, holds_thunks: false, is_hollow: false, alignment: Alignment::BYTE }
+    }
+
+    pub fn for_thunks(name: String, size: u64) -> Self {
+        let alignment = Alignment::from_bytes(16).unwrap_or(Alignment::BYTE);
+        Self { name, size, holds_thunks: true, is_hollow: false, alignment }
+    }
 }
 
 impl From<&GeneratedSection> for Room {
     fn from(section: &GeneratedSection) -> Self {
         let holds_thunks = section.kind == GeneratedKind::Thunks;
-        Self { name: section.name.clone(), size: section.size, holds_thunks, alignment: section.alignment() }
+        Self { holds_thunks, alignment: section.alignment(), ..Self::for_dof(section.name.clone(), section.size) }
     }
 }
 
-#[derive(Clone)]
+/// When the sizes of the rooms are known.
+pub(super) enum Timing {
+    /// Before the linker starts.
+    Early,
+    /// While it reads the other inputs.
+    Late(Gate),
+    /// After LTO.
+    AfterLto(TopUp),
+}
+
 pub(crate) struct Reservation {
     pub rooms: Vec<Room>,
     /// What one linker needs besides.
     pub extra: Vec<NewSection>,
     /// The attributes with which the linker sees the room for thunks.
     pub thunk_flags: u32,
-    /// Patched sites all look alike, so this is what makes the image's UUID depend on its probes.
-    digest: [u8; 16],
+    pub(super) timing: Timing,
+    pub(super) digest: Digest,
     /// The load command that names the platform, or nothing.
     platform: Vec<u8>,
-}
-
-/// The room that a unit needs, and a digest of its probes.
-struct Measure<'a> {
-    estimate: Estimate<'a>,
-    digest: u128,
-}
-
-/// The linker waits for this, and keeping the object would double the time in page faults. So it is read again later,
-/// while the linker runs.
-fn measure<'a>(unit: &Unit<'a>) -> Result<Measure<'a>, probelink::Error> {
-    let object = Reader::new().read(unit.label(), unit.member.bytes)?;
-    let mut estimate = Estimate::default();
-    estimate.add(&object);
-    let mut digest = Xxh3::new();
-    for site in object.sites() {
-        digest.update(site.symbol.as_str().as_bytes());
-        digest.update(site.function);
-    }
-    for symbol in object.type_symbols() {
-        digest.update(symbol.as_str().as_bytes());
-    }
-    Ok(Measure { estimate, digest: digest.digest128() })
-}
-
-/// The provider of each site symbol in the string table of `bitcode`. Inline assembly has its own out of sight.
-fn providers_in(bitcode: &[u8]) -> Vec<&[u8]> {
-    let mut providers = Vec::new();
-    for prefix in ["__dtrace_probe$", "__dtrace_isenabled$"] {
-        for at in memmem::find_iter(bitcode, prefix) {
-            providers.extend(bitcode[at + prefix.len()..].split(|&byte| byte == b'$').next());
-        }
-    }
-    if providers.is_empty() {
-        providers.push(b"");
-    }
-    providers
-}
-
-fn add_rooms_for_bitcode(rooms: &mut Vec<Room>, bitcode: &[&Unit]) {
-    let uses: Vec<&[u8]> = bitcode.iter().flat_map(|unit| providers_in(unit.member.bytes)).collect();
-    let providers = uses.iter().collect::<HashSet<_>>().len();
-    if providers == 0 {
-        return;
-    }
-    if !rooms.first().is_some_and(|room| room.holds_thunks) {
-        let alignment = Alignment::from_bytes(16).unwrap_or(Alignment::BYTE);
-        rooms.insert(0, Room { name: probelink::THUNK_SECTION.to_owned(), size: 0, holds_thunks: true, alignment });
-    }
-    rooms[0].size += LTO_THUNK_BYTES;
-    let size = LTO_BYTES_PER_PROVIDER + (LTO_BYTES_PER_SYMBOL * uses.len() as u64).div_ceil(providers as u64);
-    for index in 0..providers {
-        rooms.push(Room { name: format!("__dof.lto{index}"), size, holds_thunks: false, alignment: Alignment::BYTE });
-    }
 }
 
 /// The link's own platform, of which no linker warns. If its arguments have none, it goes by its objects.
@@ -122,46 +91,93 @@ fn platform_command(session: &Session, universe: &Universe) -> Vec<u8> {
 }
 
 impl Reservation {
-    pub(super) fn estimate(session: &Session, universe: &Universe) -> Result<Self, Error> {
+    fn without_rooms(session: &Session, universe: &Universe, timing: Timing) -> Self {
+        let platform = platform_command(session, universe);
+        Self {
+            rooms: Vec::new(),
+            extra: Vec::new(),
+            thunk_flags: CODE_FLAGS,
+            timing,
+            digest: Digest::default(),
+            platform,
+        }
+    }
+
+    /// The one with which the linker starts.
+    pub(super) fn prepare(session: &Session, universe: &Universe) -> Result<Self, Error> {
+        let with_sites = || universe.expected.iter().filter(|unit| unit.has_dtrace());
+        let is_large = with_sites().map(|unit| unit.member.bytes.len()).sum::<usize>() >= MIN_LATE_SIZE;
+        if session.linker.can_wait_for_room()
+            && is_large
+            && universe.is_sure_of_probes()
+            && !with_sites().any(Unit::is_bitcode)
+            && let Some(gate) = Gate::shut(&session.scratch)
+        {
+            return Ok(Self::without_rooms(session, universe, Timing::Late(gate)));
+        }
+        Self::estimate(session, universe, Cores::All)
+    }
+
+    fn estimate(session: &Session, universe: &Universe, cores: Cores) -> Result<Self, Error> {
         let _span = tracing::debug_span!("reserve").entered();
-        let with_sites = universe.expected.iter().filter(|unit| unit.has_dtrace());
-        let (bitcode, native): (Vec<&Unit>, Vec<&Unit>) = with_sites.partition(|unit| unit.is_bitcode());
-        let measures: Vec<_> = native.par_iter().map(|unit| measure(unit)).collect();
-        let mut estimate = Estimate::default();
-        let mut digest = Xxh3::new();
-        for (unit, measure) in native.iter().zip(measures) {
-            // The fault of a member comes up again if the linker loads it.
-            if measure.is_ok() || universe.direct.contains(unit) {
-                let measure = measure?;
-                estimate.merge(&measure.estimate);
-                digest.update(&measure.digest.to_le_bytes());
-            }
-        }
-        for unit in &bitcode {
-            digest.update(unit.member.bytes);
-        }
-        let mut rooms: Vec<Room> = estimate.sections().iter().map(Room::from).collect();
-        add_rooms_for_bitcode(&mut rooms, &bitcode);
-        rooms.retain(|room| room.holds_thunks || !session.options().omit_dof);
+        let Needs { mut rooms, digest } = Needs::of(universe.expected.as_slice(), universe, cores)?;
+        let bitcode: Vec<&Unit> =
+            universe.expected.iter().filter(|unit| unit.has_dtrace() && unit.is_bitcode()).collect();
+        let has_dofs = !session.options().omit_dof;
+        let can_top_up = !bitcode.is_empty() && session.linker.can_wait_for_room() && rooms.len() < MAX_SECTIONS - 1;
+        let top_up = if can_top_up { TopUp::new(&session.scratch, has_dofs)? } else { None };
+        add_rooms_for_bitcode(&mut rooms, &bitcode, top_up.is_some());
+        rooms.retain(|room| room.holds_thunks || has_dofs);
         // Most of so many are dead, or else the second link says that they are too many.
         rooms.truncate(MAX_SECTIONS);
-        let digest = digest.digest128().to_le_bytes();
-        let platform = platform_command(session, universe);
-        let mut reservation = Self { rooms, extra: Vec::new(), thunk_flags: CODE_FLAGS, digest, platform };
+        if bitcode.is_empty() && session.linker.takes_hollow_room(session) {
+            make_hollow(&mut rooms, universe);
+        }
+        let timing = top_up.map_or(Timing::Early, Timing::AfterLto);
+        let mut reservation = Self { rooms, digest, ..Self::without_rooms(session, universe, timing) };
         session.linker.extend(&mut reservation, session, universe)?;
         Ok(reservation)
     }
 
-    pub fn with_rooms(&self, rooms: Vec<Room>) -> Self {
-        Self { rooms, ..self.clone() }
+    pub fn with_rooms(self, rooms: Vec<Room>) -> Self {
+        Self { rooms, timing: Timing::Early, ..self }
     }
 
+    pub(super) fn gate(&self) -> Option<&Gate> {
+        match &self.timing {
+            Timing::Early => None,
+            Timing::Late(gate) | Timing::AfterLto(TopUp { gate, .. }) => Some(gate),
+        }
+    }
+
+    /// Writes the object for which the linker waits at `gate`, and returns what is in it.
+    pub(super) fn deliver_late(session: &Session, universe: &Universe, gate: &Gate) -> Result<Needs, Error> {
+        let write = || {
+            let reservation = Self::estimate(session, universe, Cores::BesideLinker)?;
+            reservation.write_object(session)?;
+            Ok(Needs { rooms: reservation.rooms, digest: reservation.digest })
+        };
+        let written = write();
+        // After an error the linker goes on with the object that has no rooms, and its image is not used.
+        gate.open()?;
+        written
+    }
+
+    /// Whether the linker gets no object for it.
     pub fn is_empty(&self) -> bool {
-        self.rooms.is_empty() && self.extra.is_empty()
+        self.rooms.is_empty() && self.extra.is_empty() && matches!(self.timing, Timing::Early)
     }
 
     pub fn size(&self) -> u64 {
         self.rooms.iter().map(|room| room.size).sum()
+    }
+
+    fn flags_of(&self, room: &Room) -> u32 {
+        match room {
+            Room { holds_thunks: true, .. } => self.thunk_flags,
+            Room { is_hollow: true, .. } => S_ZEROFILL,
+            _ => 0,
+        }
     }
 
     pub(super) fn write(&self, session: &Session) -> Result<(), Error> {
@@ -171,13 +187,14 @@ impl Reservation {
                 "the probes need {count} sections, and the limit is {MAX_SECTIONS}"
             )));
         }
-        if self.is_empty() {
-            return Ok(());
-        }
+        if self.is_empty() { Ok(()) } else { self.write_object(session) }
+    }
+
+    fn write_object(&self, session: &Session) -> Result<(), Error> {
         let mut sections = self.extra.clone();
         sections.extend(self.rooms.iter().map(|room| NewSection {
             name: room.name.clone(),
-            flags: S_ATTR_NO_DEAD_STRIP | if room.holds_thunks { self.thunk_flags } else { 0 },
+            flags: S_ATTR_NO_DEAD_STRIP | self.flags_of(room),
             alignment: room.alignment,
             contents: self.digest.to_vec(),
             size: room.size,

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use probelink_files::{At, folder_of, path_of, put_in_place, write_whole};
 
 use super::Session;
+use super::top_up::SPARE_ROOM;
 use crate::scratch::{IMAGE_FOLDER, Traces, remove};
 use crate::{Error, LinkerCommand};
 
@@ -46,7 +47,8 @@ pub(super) fn publish(session: &Session) -> Result<(), Error> {
         write_whole(path, &dependency_records(&records, session))?;
     }
     if let Some(path) = invocation.map.as_ref().filter(|_| scratch.path(MAP).exists()) {
-        write_whole(path, &traces.remove_from(&fs::read(scratch.path(MAP)).at(path)?))?;
+        let map = traces.remove_from(&fs::read(scratch.path(MAP)).at(path)?);
+        write_whole(path, &without_spare_rooms(&map))?;
     }
     let folder = folder_of(scratch.image());
     for entry in folder.read_dir().at(folder)? {
@@ -56,6 +58,13 @@ pub(super) fn publish(session: &Session) -> Result<(), Error> {
         }
     }
     Ok(())
+}
+
+fn without_spare_rooms(map: &[u8]) -> Vec<u8> {
+    let columns = format!("\t__TEXT\t{SPARE_ROOM}");
+    let spare = memchr::memmem::Finder::new(&columns);
+    let lines = map.split_inclusive(|&byte| byte == b'\n');
+    lines.filter(|line| spare.find(line).is_none()).collect::<Vec<_>>().concat()
 }
 
 fn move_out(from: &Path, to: &Path, traces: &Traces) -> Result<(), Error> {

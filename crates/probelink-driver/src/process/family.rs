@@ -64,3 +64,16 @@ impl Family {
         _ = child.wait();
     }
 }
+
+/// Has the kernel kill the child if this process is killed, where the system can.
+#[allow(unsafe_code)]
+pub(super) fn end_with_this_process(child: &mut std::process::Command) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: between fork and exec this makes one system call, which takes no lock and allocates nothing.
+    unsafe {
+        std::os::unix::process::CommandExt::pre_exec(child, || {
+            Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?)
+        })
+    };
+    _ = child;
+}

@@ -1,20 +1,17 @@
 //! Which program to run.
 
+use std::collections::BTreeSet;
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use probelink_files::path_of;
+use probelink_files::{is_self, path_of};
 
 use crate::Error;
 
 const DEFAULT: &str = "ld64.lld";
-
-fn is_self(path: &Path) -> bool {
-    env::current_exe().and_then(|own| same_file::is_same_file(own, path)).is_ok_and(|same| same)
-}
 
 fn on_path(name: &OsStr) -> Option<PathBuf> {
     which::which_all_global(name).ok()?.find(|path| !is_self(path))
@@ -31,7 +28,9 @@ pub fn find_tool(name: impl AsRef<OsStr>) -> Option<PathBuf> {
     let name = name.as_ref();
     on_path(name).or_else(|| {
         let path = env::var_os("PATH")?;
-        let files = env::split_paths(&path).filter_map(|folder| folder.read_dir().ok()).flatten().flatten();
+        // Listing a folder takes long, and /bin is mostly /usr/bin again.
+        let folders: BTreeSet<_> = env::split_paths(&path).filter_map(|folder| folder.canonicalize().ok()).collect();
+        let files = folders.iter().filter_map(|folder| folder.read_dir().ok()).flatten().flatten();
         let mut versions: Vec<u32> = files.filter_map(|file| version_in(&file.file_name(), name)).collect();
         versions.sort_unstable();
         versions.iter().rev().find_map(|version| on_path(format!("{}-{version}", name.display()).as_ref()))

@@ -118,6 +118,9 @@ impl Backend for Process<'_> {
         let errors = capture(&io::stderr(), command).at(&std::env::temp_dir())?;
         child.stdout(destination(&output, command).at(linker)?);
         child.stderr(destination(&errors, command).at(linker)?);
+        if command.waits_for_us {
+            family::end_with_this_process(&mut child);
+        }
         let result = self.wait(&mut child.spawn().at(linker)?);
         pass_on(output, command.traces.as_ref(), io::stdout()).at(linker)?;
         pass_on(errors, command.traces.as_ref(), io::stderr()).at(linker)?;

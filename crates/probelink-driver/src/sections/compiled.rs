@@ -1,15 +1,15 @@
 //! An ELF or COFF object's pseudo probes, and the functions that they describe.
 
-use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::OnceLock;
 
 use foldhash::HashMap;
 use object::{Architecture, Object, ObjectSection, ObjectSymbol, SectionIndex, SectionKind, SymbolKind};
 use probelink::comdat::pseudo::{ByteOrder, Guid, Item, Reader, StreamError};
+use probelink::comdat::{Piece, Section};
 use probelink::section_names::{DESCRIPTORS, RECORDS};
-use probelink::{Binding, Offset};
-use probelink_files::At;
+use probelink::{Binding, Offset, PieceIndex};
+use probelink_files::{At, Files};
 use probelink_formats::{FormatError, pe};
 
 use crate::Error;
@@ -41,8 +41,9 @@ pub(super) fn damaged_records(object: &str, cause: StreamError) -> Error {
 
 /// A section of records, which a linker keeps or drops whole.
 pub(super) struct RecordSection<'a> {
-    pub bytes: Cow<'a, [u8]>,
-    pub records: Vec<RecordSpan>,
+    pub bytes: &'a [u8],
+    /// Each with its piece in [`Compiled::streams`].
+    pub records: Vec<(RecordSpan, PieceIndex)>,
 }
 
 /// A symbol in code.
@@ -96,43 +97,70 @@ pub(super) fn functions_of<'a>(file: &object::File<'a>) -> Result<Vec<Function<'
     Ok(functions)
 }
 
+/// For the pass: an object that has records and descriptors, and no code.
+pub(super) struct StreamObject<'a> {
+    pub object: probelink::Object<'a>,
+    records: probelink::comdat::SectionIndex,
+    descriptors: probelink::comdat::SectionIndex,
+    order: ByteOrder,
+}
+
+impl<'a> StreamObject<'a> {
+    pub fn new(name: &str, order: ByteOrder) -> Self {
+        let mut object = probelink::Object::new(name, None);
+        let records = object.add_section(Section::new(RECORDS.as_bytes()));
+        let descriptors = object.add_section(Section::new(DESCRIPTORS.as_bytes()));
+        Self { object, records, descriptors, order }
+    }
+
+    pub fn add_record(&mut self, record: &'a [u8]) -> Result<PieceIndex, probelink::Error> {
+        let piece = self.object.add_piece(Piece::new(self.records, record));
+        self.object.mark_records(piece, self.order)?;
+        Ok(piece)
+    }
+
+    pub fn add_descriptors(&mut self, stream: &'a [u8]) -> Result<(), probelink::Error> {
+        self.object.add_descriptors(self.descriptors, stream, self.order)
+    }
+}
+
 pub(super) struct Compiled<'i, 'a> {
     pub unit: &'i Unit<'a>,
     file: object::File<'a>,
     pub sections: Vec<RecordSection<'a>>,
-    pub descriptors: Vec<Cow<'a, [u8]>>,
+    pub streams: StreamObject<'a>,
     pub functions: HashMap<Guid, Function<'a>>,
     /// The places of the relocations of each section of code, in order.
     relocations: OnceLock<HashMap<SectionIndex, Vec<u64>>>,
 }
 
 impl<'i, 'a> Compiled<'i, 'a> {
-    pub fn read(unit: &'i Unit<'a>) -> Result<Self, Error> {
-        let mut compiled = Self::parse(unit).at(unit.label().as_ref())?;
-        let order = if compiled.file.is_little_endian() { ByteOrder::Little } else { ByteOrder::Big };
-        for section in &mut compiled.sections {
-            let mut reader = Reader::new(&section.bytes, order);
-            while let Some(record) = next_record(&mut reader).map_err(|cause| damaged_records(unit.label(), cause))? {
-                section.records.push(record);
-            }
-        }
-        Ok(compiled)
-    }
-
-    fn parse(unit: &'i Unit<'a>) -> Result<Self, FormatError> {
-        let file = object::File::parse(unit.member.bytes)?;
+    pub fn read(unit: &'i Unit<'a>, files: &'a Files) -> Result<Self, Error> {
+        let path = unit.label().as_ref();
+        let file = object::File::parse(unit.member.bytes).map_err(FormatError::from).at(path)?;
+        let order = if file.is_little_endian() { ByteOrder::Little } else { ByteOrder::Big };
+        let mut streams = StreamObject::new(unit.label(), order);
         let mut sections = Vec::new();
-        let mut descriptors = Vec::new();
         for section in file.sections() {
-            let name = section.name_bytes()?;
-            if name == RECORDS.as_bytes() {
-                sections.push(RecordSection { bytes: section.uncompressed_data()?, records: Vec::new() });
-            } else if name == DESCRIPTORS.as_bytes() {
-                descriptors.push(section.uncompressed_data()?);
+            let name = section.name_bytes().map_err(FormatError::from).at(path)?;
+            let contents =
+                || section.uncompressed_data().map(|data| files.keep(data)).map_err(FormatError::from).at(path);
+            if name == DESCRIPTORS.as_bytes() {
+                streams.add_descriptors(contents()?)?;
+            } else if name == RECORDS.as_bytes() {
+                let bytes = contents()?;
+                let mut records = Vec::new();
+                let mut reader = Reader::new(bytes, order);
+                while let Some(span) = next_record(&mut reader).map_err(|cause| damaged_records(unit.label(), cause))? {
+                    let piece = streams.add_record(&bytes[span.bytes.clone()])?;
+                    records.push((span, piece));
+                }
+                sections.push(RecordSection { bytes, records });
             }
         }
-        let functions = functions_of(&file)?.into_iter().map(|function| (Guid::of(function.name), function)).collect();
-        Ok(Self { unit, file, sections, descriptors, functions, relocations: OnceLock::new() })
+        let functions = functions_of(&file).at(path)?;
+        let functions = functions.into_iter().map(|function| (Guid::of(function.name), function)).collect();
+        Ok(Self { unit, file, sections, streams, functions, relocations: OnceLock::new() })
     }
 
     /// Whether `linked` starts with the code of `function`, as a linker may have changed it.

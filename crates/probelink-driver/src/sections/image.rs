@@ -5,14 +5,14 @@ use std::io::Write;
 use std::path::Path;
 
 use object::{Architecture, BinaryFormat, CompressionFormat, Object, ObjectKind, ObjectSection};
+use probelink::Address;
 use probelink::comdat::pseudo::ByteOrder;
 use probelink::section_names::{DESCRIPTORS, RECORDS};
-use probelink::{Address, Streams};
 use probelink_files::At;
 use probelink_formats::elf::Elf;
 use probelink_formats::pe::Pe;
 use probelink_formats::stapsdt::NOTES;
-use probelink_formats::{FileKind, FormatError};
+use probelink_formats::{Edits, FileKind, FormatError};
 
 use super::compiled::{Function, functions_of};
 use crate::Error;
@@ -22,7 +22,7 @@ pub(super) struct Image<'m> {
     bytes: &'m [u8],
     file: object::File<'m>,
     /// As they are to be stored.
-    replacements: Vec<(&'static str, Vec<u8>)>,
+    replacements: Vec<(&'static str, Cow<'m, [u8]>)>,
     /// An empty section to add.
     marker: Option<&'static str>,
 }
@@ -83,19 +83,15 @@ impl<'m> Image<'m> {
         Ok(code.get(function.extent.start.wrapping_sub(section.address()) as usize..).unwrap_or(&[]))
     }
 
-    pub fn set_streams(&mut self, streams: &Streams) -> Result<(), Error> {
-        self.set_section(RECORDS, &streams.records)?;
-        self.set_section(DESCRIPTORS, &streams.descriptors)
-    }
-
     /// A section that the linker has compressed stays compressed.
-    pub fn set_section(&mut self, name: &'static str, contents: &[u8]) -> Result<(), Error> {
-        if *self.section(name)? == *contents {
+    pub fn set_section(&mut self, name: &'static str, contents: Cow<'m, [u8]>) -> Result<(), Error> {
+        let old = self.section(name)?;
+        if std::ptr::eq(&*old, &*contents) || old == contents {
             return Ok(());
         }
         let stored = self.file.section_by_name(name).map(|section| section.compressed_file_range());
         let is_compressed = matches!(stored, Some(Ok(range)) if range.format != CompressionFormat::None);
-        let stored = if is_compressed { self.compress(contents).at(self.path)? } else { contents.to_vec() };
+        let stored = if is_compressed { self.compress(&contents).at(self.path)?.into() } else { contents };
         self.replacements.push((name, stored));
         Ok(())
     }
@@ -113,20 +109,21 @@ impl<'m> Image<'m> {
         encoder.finish()
     }
 
-    /// The whole file, with the replacements.
-    pub fn finish(&self) -> Result<Cow<'m, [u8]>, Error> {
-        let _span = tracing::debug_span!("rewrite").entered();
+    pub fn bytes(&self) -> &'m [u8] {
+        self.bytes
+    }
+
+    /// A new file with the changes.
+    pub fn rewritten(&self) -> Result<Edits<'_>, FormatError> {
         let sections: Vec<(&str, &[u8])> =
             self.replacements.iter().map(|(name, stored)| (*name, &stored[..])).collect();
-        let rewritten = match self.is_pe() {
-            _ if !self.is_changed() => return Ok(Cow::Borrowed(self.bytes)),
-            true => Pe::parse(self.bytes).and_then(|image| image.with_sections(&sections)),
-            false => Elf::parse(self.bytes).and_then(|image| image.with_sections(&sections)),
-        };
-        let mut bytes = rewritten.at(self.path)?;
-        if let Some(name) = self.marker {
-            bytes = Elf::parse(&bytes).and_then(|image| image.with_marker(name)).at(self.path)?;
+        if self.is_pe() {
+            return Ok(Pe::parse(self.bytes)?.with_sections(&sections)?.into());
         }
-        Ok(Cow::Owned(bytes))
+        let image = Elf::parse(self.bytes)?;
+        match self.marker {
+            Some(name) => Ok(Elf::parse(&image.with_sections(&sections)?)?.with_marker(name)?.into()),
+            None => image.parts_with_sections(&sections),
+        }
     }
 }

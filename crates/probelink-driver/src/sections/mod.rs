@@ -17,17 +17,21 @@ mod search;
 mod trace;
 mod winners;
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use compiled::Compiled;
 use image::Image;
 use probelink::Streams;
-use probelink_files::{Files, write_whole};
+use probelink::section_names::{DESCRIPTORS, RECORDS};
+use probelink_files::{At, Draft, Files};
 use probelink_query::CheckOptions;
+use pseudo::ExactStreams;
 use search::{Request, Search};
 
 use crate::inputs::Inputs;
 use crate::job::{Ending, Job};
+use crate::scratch::apply_edits;
 use crate::stamp::Stamp;
 use crate::{Dialect, Error, Warning, verify, zig};
 
@@ -84,7 +88,7 @@ pub(crate) fn link(job: &Job, dialect: Dialect) -> Result<Ending, Error> {
     let files = Files::default();
     let inputs = Inputs::new(&files, None);
     let mut search = Search::new(invocation, &inputs);
-    let result = job.host.run_while(job.command(job.own_arguments()), || search.prepare()).and_then(|compiled| {
+    let result = job.host.run_while(job.command(job.own_arguments()), |_| search.prepare()).and_then(|compiled| {
         match written() {
             Some(output) => repair(job, output, &mut search, compiled),
             None => job.write_profile(&Streams::default()).map(|()| Vec::new()),
@@ -112,25 +116,35 @@ fn repair<'i, 'a>(
 ) -> Result<Vec<Warning>, Error> {
     let files = Files::default();
     let mut warnings = Vec::new();
-    let mut streams = Streams::default();
+    let mut streams = ExactStreams::default();
     if let Some(mut image) = Image::parse(output, files.map(output)?)? {
         if let Some(exact) = pseudo::exact_streams(job, &image, search, compiled, &mut warnings)? {
-            image.set_streams(&exact)?;
             streams = exact;
+            image.set_section(RECORDS, Cow::Borrowed(&streams.records))?;
+            image.set_section(DESCRIPTORS, Cow::Borrowed(&streams.descriptors))?;
         }
         notes::repair(&mut image, search)?;
         if image.has_probes() {
-            let bytes = image.finish()?;
-            let mut options = CheckOptions::default();
-            options.allow_unused_descriptors = job.link.options.keep_unused_descriptors;
-            verify::verify(&bytes, output, options, &mut warnings)?;
-            job.host.check_cancelled()?;
-            if image.is_changed() {
-                write_whole(output, &bytes)?;
-            }
+            verify_and_publish(job, &image, &mut warnings)?;
         }
     }
-    job.write_profile(&streams)?;
+    job.write_streams(&streams.records, &streams.descriptors)?;
     job.host.check_cancelled()?;
     Ok(warnings)
+}
+
+fn verify_and_publish(job: &Job, image: &Image, warnings: &mut Vec<Warning>) -> Result<(), Error> {
+    let output = image.path;
+    let files = Files::default();
+    let mut options = CheckOptions::default();
+    options.allow_unused_descriptors = job.link.options.keep_unused_descriptors;
+    if !image.is_changed() {
+        return verify::verify(image.bytes(), output, options, &files, warnings).map(drop);
+    }
+    let draft = Draft::new(output)?;
+    let rewrite = || apply_edits(draft.file(), &image.rewritten().at(output)?).at(output);
+    tracing::debug_span!("rewrite").in_scope(rewrite)?;
+    verify::verify(files.map(draft.path())?, output, options, &files, warnings)?;
+    job.host.check_cancelled()?;
+    Ok(draft.publish()?)
 }

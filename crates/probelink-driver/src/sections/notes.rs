@@ -82,5 +82,5 @@ pub(super) fn repair(image: &mut Image, search: &mut Search) -> Result<(), Error
         }
         note.write(image.file(), &mut section);
     }
-    image.set_section(NOTES, &section)
+    image.set_section(NOTES, section.into())
 }

@@ -1,12 +1,13 @@
 //! The exact pseudo-probe streams of an ELF or PE image.
 
-use foldhash::HashSet;
-use probelink::comdat::pseudo::{ByteOrder, Guid, Reader};
-use probelink::comdat::{Piece, Section};
-use probelink::section_names::{DESCRIPTORS, RECORDS};
-use probelink::{Liveness, Object, Pass, Streams};
+use std::borrow::Cow;
 
-use super::compiled::Compiled;
+use foldhash::HashSet;
+use probelink::comdat::pseudo::{Guid, Reader};
+use probelink::section_names::{DESCRIPTORS, RECORDS};
+use probelink::{Fate, Liveness, Object, ObjectId, Pass};
+
+use super::compiled::{Compiled, StreamObject};
 use super::image::Image;
 use super::lto;
 use super::search::Search;
@@ -15,14 +16,27 @@ use super::winners::Judge;
 use crate::job::Job;
 use crate::{Error, Warning, WarningKind, descriptors};
 
+#[derive(Default)]
+pub(super) struct ExactStreams<'m> {
+    /// Mostly those that the image has.
+    pub records: Cow<'m, [u8]>,
+    pub descriptors: Vec<u8>,
+}
+
+/// The descriptors that some records need.
+struct Described {
+    stream: Vec<u8>,
+    missing: Vec<Guid>,
+}
+
 /// None if the link has no pseudo probes. `compiled` are its objects, if they have been read.
-pub(super) fn exact_streams<'i, 'a>(
+pub(super) fn exact_streams<'m, 'i, 'a>(
     job: &Job,
-    image: &Image,
+    image: &Image<'m>,
     search: &mut Search<'_, 'i, 'a>,
     compiled: Option<Vec<Compiled<'i, 'a>>>,
     warnings: &mut Vec<Warning>,
-) -> Result<Option<Streams>, Error> {
+) -> Result<Option<ExactStreams<'m>>, Error> {
     let stream = image.section(RECORDS)?;
     let may_lack_records = image.is_pe() && search.invocation.may_be_gnu_ld;
     if stream.is_empty() && image.section(DESCRIPTORS)?.is_empty() && !may_lack_records {
@@ -56,16 +70,18 @@ pub(super) fn exact_streams<'i, 'a>(
     };
 
     let spare = if traced.has_untraced() { spare_descriptors(image, search)? } else { Vec::new() };
-    let reduced = reduce(&objects, &live, name, &spare, order)?;
-    let pass = Pass::new(&reduced, job.link.options)?;
-    let plan = pass.plan(&Liveness::all(&pass))?;
-    warnings.extend(job.warnings(&plan));
-    let mut streams = plan.streams();
-    streams.records = live.iter().map(|record| record.bytes).collect::<Vec<_>>().concat();
+    let mut untraced = StreamObject::new(name, order);
+    untraced.add_descriptors(&spare)?;
+    let Described { stream: mut descriptors, missing } = describe(job, &objects, untraced, &live, warnings)?;
     let of_objects = objects.iter().flat_map(|object| object.functions.values());
     let symbols = functions.iter().chain(of_objects).map(|function| function.name);
-    streams.descriptors.extend(descriptors::supply(plan.missing_descriptors(), symbols, order, image.path, warnings));
-    Ok(Some(streams))
+    descriptors.extend(descriptors::supply(&missing, symbols, order, image.path, warnings));
+
+    let in_image = |records: &[Record]| records.iter().filter(|record| record.is_in_image).count();
+    let are_unchanged = in_image(&live) == live.len() && live.len() == in_image(&traced.records);
+    let changed = (!are_unchanged).then(|| live.iter().map(|record| record.bytes).collect::<Vec<_>>().concat());
+    job.release(objects);
+    Ok(Some(ExactStreams { records: changed.map_or(stream, Cow::Owned), descriptors }))
 }
 
 /// Descriptors for the records whose object is not known: those of bitcode, and else those of the image.
@@ -92,37 +108,43 @@ fn spare_descriptors(image: &Image, search: &Search) -> Result<Vec<u8>, Error> {
     Ok(stream)
 }
 
-/// For the pass: each loaded object with its descriptors and its live records alone, and last one for the untraced.
-fn reduce<'r>(
-    objects: &'r [Compiled],
+/// Asks the pass which descriptors the `live` records need. `untraced` takes those of them that have no object.
+fn describe<'r>(
+    job: &Job,
+    compiled: &'r [Compiled],
+    mut untraced: StreamObject<'r>,
     live: &[Record<'r>],
-    image_name: &str,
-    spare: &'r [u8],
-    order: ByteOrder,
-) -> Result<Vec<Object<'r>>, Error> {
-    use rayon::prelude::*;
-    let mut records = vec![Vec::new(); objects.len() + 1];
+    warnings: &mut Vec<Warning>,
+) -> Result<Described, Error> {
+    let mut is_loaded: Vec<bool> = compiled.iter().map(|object| !object.unit.is_lazy).collect();
+    let mut live_pieces = Vec::new();
     for record in live {
-        records[record.object.map_or(objects.len(), |object| object.0)].push(record.bytes);
+        live_pieces.push(match record.object.zip(record.piece) {
+            Some((object, piece)) => {
+                is_loaded[object.0] = true;
+                ObjectId(object.0 as u32).piece(piece)
+            }
+            None => ObjectId(compiled.len() as u32).piece(untraced.add_record(record.bytes)?),
+        });
     }
-    let reduce_one = |(index, records): (usize, &Vec<&'r [u8]>)| {
-        let (name, descriptors) = match objects.get(index) {
-            Some(object) if object.unit.is_lazy && records.is_empty() => (object.unit.label(), Vec::new()),
-            Some(object) => (object.unit.label(), object.descriptors.iter().map(|stream| &**stream).collect()),
-            None => (image_name, vec![spare]),
-        };
-        let mut object = Object::new(name, None);
-        let record_section = object.add_section(Section::new(RECORDS.as_bytes()));
-        for record in records {
-            let piece = object.add_piece(Piece::new(record_section, record));
-            object.mark_records(piece, order)?;
+    let nothing = Object::new("", None);
+    let loaded =
+        compiled.iter().zip(is_loaded).map(|(own, is_loaded)| if is_loaded { &own.streams.object } else { &nothing });
+    let pass = Pass::new(loaded.chain([&untraced.object]), job.link.options)?;
+    let mut liveness = Liveness::none(&pass);
+    for piece in live_pieces {
+        liveness.keep(piece);
+    }
+    let plan = pass.plan(&liveness)?;
+    warnings.extend(job.warnings(&plan));
+
+    let mut kept = Vec::new();
+    for (id, object) in (0..).map(ObjectId).zip(pass.objects()) {
+        for (piece, descriptor) in object.descriptors() {
+            if plan.fates()[id.piece(*piece)] == Fate::Kept {
+                kept.push(descriptor.bytes);
+            }
         }
-        let descriptor_section = object.add_section(Section::new(DESCRIPTORS.as_bytes()));
-        for stream in descriptors {
-            object.add_descriptors(descriptor_section, stream, order)?;
-        }
-        Ok(object)
-    };
-    let reduced: Vec<Result<Object, probelink::Error>> = records.par_iter().enumerate().map(reduce_one).collect();
-    Ok(reduced.into_iter().collect::<Result<_, _>>()?)
+    }
+    Ok(Described { stream: kept.concat(), missing: plan.missing_descriptors().to_vec() })
 }

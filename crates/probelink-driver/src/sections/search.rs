@@ -203,7 +203,7 @@ impl<'s, 'i, 'a> Search<'s, 'i, 'a> {
         let mut units: Vec<&Unit> =
             self.units.iter().filter(|unit| unit.has_pseudo_probes() && !unit.is_bitcode()).collect();
         units.sort_by_key(|unit| unit.is_lazy);
-        let read: Vec<_> = units.par_iter().map(|unit| Compiled::read(unit)).collect();
+        let read: Vec<_> = units.par_iter().map(|unit| Compiled::read(unit, self.inputs.files)).collect();
         // Had the linker loaded a member with a damaged stream, the image's would be damaged too.
         units.iter().zip(read).filter(|(unit, read)| read.is_ok() || !unit.is_lazy).map(|(_, read)| read).collect()
     }

@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 
 use foldhash::HashMap;
+use probelink::PieceIndex;
 use probelink::comdat::pseudo::{ByteOrder, Guid, Reader};
 
 use super::compiled::{Compiled, RecordSection, damaged_records, next_record};
@@ -21,6 +22,8 @@ pub(super) struct Record<'r> {
     pub bytes: &'r [u8],
     /// None if it came from LTO, or from a library that the search did not find.
     pub object: Option<ObjectIndex>,
+    /// Its piece in that object.
+    pub piece: Option<PieceIndex>,
     pub is_in_image: bool,
 }
 
@@ -31,17 +34,24 @@ pub(super) struct Traced<'r> {
     pub is_chained: bool,
 }
 
-/// Input sections that have the same bytes, in link order.
-struct Copies<'r> {
+/// An input section.
+#[derive(Clone, Copy)]
+struct Source<'r> {
+    object: ObjectIndex,
     section: &'r RecordSection<'r>,
-    objects: VecDeque<ObjectIndex>,
 }
 
 impl<'r> Traced<'r> {
-    fn add_section(&mut self, section: &'r RecordSection<'r>, object: ObjectIndex, is_in_image: bool) {
-        for span in &section.records {
+    fn add_section(&mut self, Source { object, section }: Source<'r>, is_in_image: bool) {
+        for (span, piece) in &section.records {
             let bytes = &section.bytes[span.bytes.clone()];
-            self.records.push(Record { owner: span.owner, bytes, object: Some(object), is_in_image });
+            self.records.push(Record {
+                owner: span.owner,
+                bytes,
+                object: Some(object),
+                piece: Some(*piece),
+                is_in_image,
+            });
         }
     }
 
@@ -59,17 +69,21 @@ pub(super) fn trace<'r>(
     add_absent: bool,
 ) -> Result<Traced<'r>, Error> {
     let _span = tracing::debug_span!("trace").entered();
-    let mut all: indexmap::IndexMap<&[u8], Copies, foldhash::fast::RandomState> = Default::default();
+    // The input sections that have the same bytes, in link order.
+    let mut copies: indexmap::IndexMap<&[u8], VecDeque<Source>, foldhash::fast::RandomState> = Default::default();
     let mut by_first_record: HashMap<&[u8], Vec<usize>> = HashMap::default();
-    for (index, object) in (0..).map(ObjectIndex).zip(objects) {
-        for section in &object.sections {
-            let Some(first) = section.records.first() else { continue };
-            let position = all.len();
-            let copies = all.entry(&section.bytes).or_insert_with(|| {
+    let section_count = objects.iter().map(|object| object.sections.len()).sum();
+    copies.reserve(section_count);
+    by_first_record.reserve(section_count);
+    for (object, compiled) in (0..).map(ObjectIndex).zip(objects) {
+        for section in &compiled.sections {
+            let Some((first, _)) = section.records.first() else { continue };
+            let position = copies.len();
+            let sources = copies.entry(section.bytes).or_insert_with(|| {
                 by_first_record.entry(&section.bytes[first.bytes.clone()]).or_default().push(position);
-                Copies { section, objects: VecDeque::new() }
+                VecDeque::new()
             });
-            copies.objects.push_back(index);
+            sources.push_back(Source { object, section });
         }
     }
 
@@ -83,24 +97,25 @@ pub(super) fn trace<'r>(
         let Some(first) = first? else { break };
         traced.is_chained |= first.is_chained;
         let bytes = &rest[first.bytes];
-        let fits =
-            |&position: &usize| !all[position].objects.is_empty() && rest.starts_with(&all[position].section.bytes);
-        let candidates = by_first_record.get(bytes).into_iter().flatten().copied().filter(fits);
-        let longest = candidates.max_by_key(|&position| all[position].section.bytes.len());
-        match longest.and_then(|position| Some((all[position].section, all[position].objects.pop_front()?))) {
-            Some((section, object)) => {
-                traced.add_section(section, object, true);
-                rest = &rest[section.bytes.len()..];
+        let size_if_here = |position: usize| {
+            let source = copies[position].front().filter(|source| rest.starts_with(source.section.bytes))?;
+            Some((source.section.bytes.len(), position))
+        };
+        let longest = by_first_record.get(bytes).into_iter().flatten().copied().filter_map(size_if_here).max();
+        match longest.and_then(|(_, position)| copies[position].pop_front()) {
+            Some(source) => {
+                traced.add_section(source, true);
+                rest = &rest[source.section.bytes.len()..];
             }
             None => {
-                traced.records.push(Record { owner: first.owner, bytes, object: None, is_in_image: true });
+                traced.records.push(Record { owner: first.owner, bytes, object: None, piece: None, is_in_image: true });
                 rest = &rest[bytes.len()..];
             }
         }
     }
-    for copies in all.values().filter(|_| add_absent) {
-        for &object in &copies.objects {
-            traced.add_section(copies.section, object, false);
+    if add_absent {
+        for source in copies.into_values().flatten() {
+            traced.add_section(source, false);
         }
     }
     Ok(traced)

@@ -4,13 +4,27 @@ use std::fmt;
 
 use foldhash::{HashMap, HashSet};
 
-use super::encode::{self, Encoded, Probe};
-use super::instances::Site;
+use super::encode::Encoded;
+use super::instances::{Functions, Site};
+use super::outline::{Outline, Probe, Provider};
 use crate::{Attributes, CType, DataModel, Error, SiteKind, SiteSymbol, TypeSymbol, display_name, names};
 
 /// A site's position in the order in which it was added to a [`Builder`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SiteIndex(pub usize);
+
+/// Where a site is before any address is known: so many bytes after something that the host has numbered.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Place {
+    /// The host's number for a function or a thunk.
+    pub anchor: Anchor,
+    /// The bytes from there to the site.
+    pub displacement: u32,
+}
+
+/// The host's number for something whose address it will know.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Anchor(pub u32);
 
 /// Something that Apple's linker refuses or passes over, and that still gives a usable DOF.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -68,7 +82,7 @@ struct PendingProbe<'a> {
     name: &'a str,
     /// The first probe site, which decides the arguments.
     signature: Option<(SiteSymbol<'a>, SiteIndex)>,
-    sites: Vec<Site<'a>>,
+    sites: Vec<Site>,
 }
 
 /// Collects the symbols and sites of one provider.
@@ -83,6 +97,9 @@ pub struct Builder<'a> {
     probes: Vec<PendingProbe<'a>>,
     probe_of_name: HashMap<&'a str, usize>,
     probe_of_symbol: HashMap<&'a str, usize>,
+    /// The same by the address and length of the symbol's text, which are quicker to hash and to compare.
+    probe_of_address: HashMap<(usize, usize), usize>,
+    functions: Functions<'a>,
     site_count: usize,
     warnings: Vec<Warning>,
 }
@@ -99,6 +116,8 @@ impl<'a> Builder<'a> {
             probes: Vec::new(),
             probe_of_name: HashMap::default(),
             probe_of_symbol: HashMap::default(),
+            probe_of_address: HashMap::default(),
+            functions: Functions::default(),
             site_count: 0,
             warnings: Vec::new(),
         }
@@ -137,12 +156,33 @@ impl<'a> Builder<'a> {
 
     /// Adds a site inside the function whose symbol is `function`.
     pub fn add_site(&mut self, symbol: SiteSymbol<'a>, function: &'a [u8]) -> Result<SiteIndex, Error> {
+        self.add_placed_site(symbol, function, Place { anchor: Anchor(self.site_count as u32), displacement: 0 })
+    }
+
+    /// Like [`add_site`](Self::add_site), for an [`outline`](Self::outline), which will ask for the site by `place`.
+    #[inline]
+    pub fn add_placed_site(
+        &mut self,
+        symbol: SiteSymbol<'a>,
+        function: &'a [u8],
+        place: Place,
+    ) -> Result<SiteIndex, Error> {
         let site = SiteIndex(self.site_count);
-        let probe = match self.probe_of_symbol.get(symbol.as_str()) {
+        let text = symbol.as_str();
+        let key = (text.as_ptr().addr(), text.len());
+        let probe = match self.probe_of_address.get(&key) {
             Some(&probe) => probe,
-            None => self.add_symbol(symbol, site)?,
+            None => {
+                let probe = match self.probe_of_symbol.get(text) {
+                    Some(&probe) => probe,
+                    None => self.add_symbol(symbol, site)?,
+                };
+                self.probe_of_address.insert(key, probe);
+                probe
+            }
         };
-        self.probes[probe].sites.push(Site { function, index: site.0 as u32, kind: symbol.kind() });
+        let function = self.functions.add(function);
+        self.probes[probe].sites.push(Site::new(function, place, symbol.kind()));
         self.site_count += 1;
         Ok(site)
     }
@@ -174,8 +214,15 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// Writes the DOFs. Each slot holds its site's index until [`Encoded::fill`] replaces it.
-    pub fn finish(mut self) -> Result<Built, BuildError> {
+    /// Writes the DOFs. Each slot holds its site's index, or the anchor that it was given, until [`Encoded::fill`] replaces it.
+    pub fn finish(self) -> Result<Built, BuildError> {
+        let outline = self.outline()?;
+        let dofs = outline.dofs().map(|dof| dof.encoded()).collect();
+        Ok(Built { dofs, warnings: outline.warnings })
+    }
+
+    /// Decides the DOFs and their sizes, for a host that writes them once it has the addresses.
+    pub fn outline(mut self) -> Result<Outline<'a>, BuildError> {
         let mut probes = Vec::new();
         for pending in std::mem::take(&mut self.probes) {
             let name = display_name(pending.name);
@@ -188,13 +235,17 @@ impl<'a> Builder<'a> {
             // Apple writes a lone `void` to the strings and does not count it.
             let argument_count = types.iter().filter(|spelled| !spelled.is_void()).count() as u8;
             let types = types.iter().map(|spelled| format!("{spelled}\0")).collect();
-            probes.push(Probe { name, types, argument_count, sites: pending.sites });
+            probes.push((Probe { name, types, argument_count }, pending.sites));
         }
-        probes.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-        self.warnings.extend(self.stability.is_none().then_some(Warning::NoStability));
-        self.warnings.extend(self.typedef_symbols.is_empty().then_some(Warning::NoTypedefs));
+        probes.sort_unstable_by(|(a, _), (b, _)| a.name.cmp(&b.name));
+        if self.stability.is_none() {
+            self.warnings.push(Warning::NoStability);
+        }
+        if self.typedef_symbols.is_empty() {
+            self.warnings.push(Warning::NoTypedefs);
+        }
         let attributes: Attributes = self.stability.and_then(|symbol| symbol.attributes()).unwrap_or_default();
-        let provider = encode::Provider { name: self.provider, model: self.model, attributes };
-        Ok(Built { dofs: provider.encode(&probes), warnings: self.warnings })
+        let provider = Provider { name: self.provider, model: self.model, attributes };
+        Ok(Outline::new(provider, probes, self.functions, self.warnings))
     }
 }

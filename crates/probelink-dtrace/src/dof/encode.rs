@@ -1,14 +1,17 @@
-//! The bytes of a DOF, and the split of a provider that is too large for one.
+//! The bytes of a DOF.
 
-use super::instances::{self, Chain, Site};
-use super::{Distance, DofOffset, RELOCATION_HEADER_SIZE, RELOCATION_SIZE, SiteIndex, kind};
-use super::{HEADER_SIZE, LOADABLE, MAGIC, RECORD_SIZE, SECTION_HEADER_SIZE, SIZE_LIMIT, SLOT_SIZE, VERSIONS};
-use crate::{Attributes, DataModel};
+use std::convert::Infallible;
+use std::ops::Range;
 
-/// A record counts each kind of site in 16 bits.
-const MAX_SITES_OF_A_KIND: usize = u16::MAX as usize;
-/// With more, one record and the longest signature would not fit a DOF.
-const MAX_SITES_OF_A_RECORD: usize = 110_000;
+use super::outline::{OutlinedDof, Probe, Record};
+use super::{Distance, DofOffset, PROVIDER_SIZE, Place, RELOCATION_HEADER_SIZE, RELOCATION_SIZE, SiteIndex, kind};
+use super::{HEADER_SIZE, LOADABLE, MAGIC, RECORD_SIZE, SECTION_HEADER_SIZE, SLOT_SIZE, VERSIONS};
+use crate::DataModel;
+
+/// The header's counts of integer and tuple registers.
+const REGISTERS: [u8; 2] = [8, 8];
+/// The type of each relocation: set a 64-bit field.
+const RELOCATION_SETX: usize = 1;
 
 /// A written DOF whose slots wait for addresses.
 #[derive(Debug, Clone)]
@@ -41,181 +44,218 @@ impl Encoded {
     }
 }
 
-pub(super) struct Probe<'a> {
-    pub name: String,
-    /// Each ends in NUL.
-    pub types: String,
-    pub argument_count: u8,
-    pub sites: Vec<Site<'a>>,
+/// How much a DOF has of each thing that varies.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Extent {
+    records: usize,
+    argument_map_size: usize,
+    /// Probe slots, then is-enabled slots.
+    slots: [usize; 2],
+    strings_size: usize,
 }
 
-pub(super) struct Provider<'a> {
-    pub name: &'a str,
-    pub model: DataModel,
-    pub attributes: Attributes,
+/// Where the sections of a DOF are, in file order.
+struct Layout {
+    section_count: usize,
+    records: Range<usize>,
+    argument_map: Range<usize>,
+    probe_slots: Range<usize>,
+    enabled_slots: Range<usize>,
+    provider: Range<usize>,
+    relocations: Range<usize>,
+    relocation_header: Range<usize>,
+    strings: Range<usize>,
 }
 
-/// The sections of the DOF being written.
-#[derive(Default)]
-struct Sections {
-    strings: Vec<u8>,
-    records: Vec<u8>,
-    argument_map: Vec<u8>,
-    slots: [Vec<u8>; 2],
-    relocations: Vec<u8>,
-    /// Offsets of the current probe's name, its two lists of types, and its argument map, once they are written.
-    probe_fields: Option<[usize; 4]>,
+/// With its NUL. The empty string is the table's first byte, and is never added again.
+fn string_size(text: &[u8]) -> usize {
+    if text.is_empty() { 0 } else { text.len() + 1 }
 }
 
-fn put_words<const N: usize>(out: &mut Vec<u8>, words: [usize; N]) {
-    out.extend_from_slice(words.map(|word| (word as u32).to_le_bytes()).as_flattened());
-}
-
-impl Sections {
-    /// Keeps the memory for the next part of a split DOF.
-    fn clear(&mut self) {
-        let Self { strings, records, argument_map, slots: [probe_slots, enabled_slots], relocations, probe_fields } =
-            self;
-        [strings, records, argument_map, probe_slots, enabled_slots, relocations].into_iter().for_each(Vec::clear);
-        *probe_fields = None;
+impl Extent {
+    pub fn of_provider(name: &str) -> Self {
+        Self { records: 0, argument_map_size: 0, slots: [0; 2], strings_size: 1 + string_size(name.as_bytes()) }
     }
 
-    fn add_string(&mut self, text: &[u8]) -> usize {
-        if self.strings.is_empty() {
-            self.strings.push(0);
+    pub fn with_probe(mut self, probe: &Probe) -> Self {
+        self.argument_map_size += usize::from(probe.argument_count);
+        self.strings_size += string_size(probe.name.as_bytes()) + 2 * probe.types.len();
+        self
+    }
+
+    pub fn with_record(mut self, function: &[u8], record: Record) -> Self {
+        self.records += 1;
+        self.slots[0] += usize::from(record.site_counts[0]);
+        self.slots[1] += usize::from(record.site_counts[1]);
+        self.strings_size += string_size(function);
+        self
+    }
+
+    #[inline]
+    pub fn size(self) -> usize {
+        self.layout().strings.end
+    }
+
+    #[inline]
+    fn layout(self) -> Layout {
+        let section_count = if self.slots[1] == 0 { 7 } else { 8 };
+        let mut end = HEADER_SIZE + SECTION_HEADER_SIZE * section_count;
+        let mut next = |alignment: usize, size: usize| {
+            let start = end.next_multiple_of(alignment);
+            end = start + size;
+            start..end
+        };
+        Layout {
+            section_count,
+            records: next(8, self.records * RECORD_SIZE),
+            argument_map: next(1, self.argument_map_size),
+            probe_slots: next(4, self.slots[0] * SLOT_SIZE),
+            enabled_slots: next(4, self.slots[1] * SLOT_SIZE),
+            provider: next(4, PROVIDER_SIZE),
+            relocations: next(8, self.records * RELOCATION_SIZE),
+            relocation_header: next(4, RELOCATION_HEADER_SIZE),
+            strings: next(1, self.strings_size),
         }
-        if text.is_empty() {
-            return 0;
-        }
-        let at = self.strings.len();
-        self.strings.extend_from_slice(text);
-        self.strings.push(0);
+    }
+}
+
+/// A section that is being written.
+struct Cursor {
+    start: usize,
+    written: usize,
+}
+
+impl Cursor {
+    fn new(section: &Range<usize>) -> Self {
+        Self { start: section.start, written: 0 }
+    }
+
+    /// Returns where the bytes are in the section.
+    #[inline]
+    fn put(&mut self, dof: &mut [u8], bytes: &[u8]) -> usize {
+        let at = self.written;
+        dof[self.start + at..][..bytes.len()].copy_from_slice(bytes);
+        self.written += bytes.len();
         at
     }
 
-    fn add_probe(&mut self, probe: &Probe) -> [usize; 4] {
-        let name = self.add_string(probe.name.as_bytes());
-        let fields = [name, self.strings.len(), self.strings.len() + probe.types.len(), self.argument_map.len()];
-        self.strings.extend_from_slice(probe.types.repeat(2).as_bytes());
-        self.argument_map.extend(0..probe.argument_count);
-        *self.probe_fields.insert(fields)
+    #[inline]
+    fn put_words<const N: usize>(&mut self, dof: &mut [u8], words: [usize; N]) -> usize {
+        self.put(dof, words.map(|word| (word as u32).to_le_bytes()).as_flattened())
     }
 
-    /// Writes a record for the first `counts` sites of `chains`, and takes them off.
-    fn add_record(
-        &mut self,
-        probe: &Probe,
-        function: &[u8],
-        chains: &mut [Chain; 2],
-        counts: [usize; 2],
-        next: &[u32],
-    ) {
-        let [name, types, types_again, argument_map] = self.probe_fields.unwrap_or_else(|| self.add_probe(probe));
-        let function = self.add_string(function);
-        let [probe_slots, enabled_slots] = [0, 1].map(|kind| self.slots[kind].len() / SLOT_SIZE);
-        let argc = usize::from(probe.argument_count);
-        let packed = argc | argc << 8 | counts[0] << 16;
-        put_words(&mut self.relocations, [function, 1, self.records.len(), 0, 0, 0]);
-        put_words(
-            &mut self.records,
-            [0, 0, function, name, types, types_again, argument_map, probe_slots, packed, enabled_slots, counts[1], 0],
-        );
-        for ((chain, slots), count) in chains.iter_mut().zip(&mut self.slots).zip(counts) {
-            for _ in 0..count {
-                put_words(slots, [probe.sites[chain.pop(next)].index as usize]);
-            }
+    #[inline]
+    fn put_string(&mut self, dof: &mut [u8], text: &[u8]) -> usize {
+        if text.is_empty() {
+            return 0;
         }
-    }
-
-    /// The size of the DOF if one more record went in.
-    fn size_with(&self, provider: &str, probe: &Probe, function: &[u8], counts: [usize; 2]) -> usize {
-        let (new_strings, new_arguments) = match self.probe_fields {
-            Some(_) => (0, 0),
-            None => (probe.name.len() + 1 + 2 * probe.types.len(), usize::from(probe.argument_count)),
-        };
-        let section_count = if self.slots[1].is_empty() && counts[1] == 0 { 7 } else { 8 };
-        let slots = self.slots[0].len() + self.slots[1].len() + SLOT_SIZE * (counts[0] + counts[1]);
-        let argument_map = (self.argument_map.len() + new_arguments).next_multiple_of(4);
-        let function = if function.is_empty() { 0 } else { function.len() + 1 };
-        let strings = self.strings.len().max(1) + new_strings + function + provider.len() + 1;
-        let front = HEADER_SIZE + SECTION_HEADER_SIZE * section_count + self.records.len() + RECORD_SIZE;
-        (front + argument_map + slots + super::PROVIDER_SIZE).next_multiple_of(8)
-            + (self.relocations.len() + RELOCATION_SIZE)
-            + RELOCATION_HEADER_SIZE
-            + strings
+        let at = self.put(dof, text);
+        self.put(dof, &[0]);
+        at
     }
 }
 
-impl Provider<'_> {
-    pub fn encode(&self, probes: &[Probe]) -> Vec<Encoded> {
-        let (mut dofs, mut sections) = (Vec::new(), Sections::default());
-        for probe in probes {
-            sections.probe_fields = None;
-            let (instances, next_site) = instances::group(&probe.sites);
-            for instance in instances.iter().rev() {
-                let mut chains = instance.chains;
-                while chains[0].len() + chains[1].len() > 0 {
-                    let probe_sites = chains[0].len().min(MAX_SITES_OF_A_KIND);
-                    let counts = [
-                        probe_sites,
-                        chains[1].len().min(MAX_SITES_OF_A_KIND).min(MAX_SITES_OF_A_RECORD - probe_sites),
-                    ];
-                    if sections.size_with(self.name, probe, instance.function, counts) >= SIZE_LIMIT {
-                        dofs.push(self.assemble(&mut sections));
-                        sections.clear();
-                    }
-                    sections.add_record(probe, instance.function, &mut chains, counts, &next_site);
-                }
-            }
-        }
-        if !sections.records.is_empty() {
-            dofs.push(self.assemble(&mut sections));
-        }
-        dofs
+impl OutlinedDof<'_> {
+    /// Its size in bytes.
+    pub fn size(&self) -> usize {
+        self.part.extent.size()
     }
 
-    fn assemble(&self, sections: &mut Sections) -> Encoded {
-        let has_enabled = !sections.slots[1].is_empty();
-        let (mut provider, mut relocation_header) = (Vec::new(), Vec::new());
-        put_words(&mut provider, [0, 1, 2, 3, sections.add_string(self.name.as_bytes())]);
-        provider.extend(self.attributes.0.iter().flat_map(|&[name, data, class]| [0, class, data, name]));
-        put_words(&mut provider, [if has_enabled { 4 } else { 0 }]);
-        put_words(&mut relocation_header, [0, 5 + usize::from(has_enabled), 1]);
+    /// Replaces the contents of `dof` by this DOF, with each slot holding what `distance` gives for its site.
+    pub fn write<E>(&self, dof: &mut Vec<u8>, mut distance: impl FnMut(Place) -> Result<Distance, E>) -> Result<(), E> {
+        let layout = self.part.extent.layout();
+        dof.clear();
+        dof.resize(layout.strings.end, 0);
+        self.write_headers(dof, &layout);
 
-        // Type, alignment, entry size and bytes, in file order.
-        let mut bodies = vec![
-            (kind::PROBES, 8, RECORD_SIZE, &sections.records),
-            (kind::ARGUMENT_MAP, 1, 1, &sections.argument_map),
-            (kind::PROBE_OFFSETS, 4, SLOT_SIZE, &sections.slots[0]),
-            (kind::ENABLED_OFFSETS, 4, SLOT_SIZE, &sections.slots[1]),
-            (kind::PROVIDER, 4, 0, &provider),
-            (kind::RELOCATIONS, 8, RELOCATION_SIZE, &sections.relocations),
-            (kind::RELOCATION_HEADER, 4, 0, &relocation_header),
-            (kind::STRINGS, 1, 0, &sections.strings),
-        ];
-        bodies.retain(|body| has_enabled || body.0 != kind::ENABLED_OFFSETS);
+        let mut strings = Cursor::new(&layout.strings);
+        strings.put(dof, &[0]);
+        self.write_records(dof, &layout, &mut strings);
+        let name = strings.put_string(dof, self.outline.provider.name.as_bytes());
+        self.write_provider(dof, &layout, name);
 
-        let front_size = HEADER_SIZE + SECTION_HEADER_SIZE * bodies.len();
-        let mut bytes = Vec::with_capacity(front_size + bodies.iter().map(|body| body.1 + body.3.len()).sum::<usize>());
-        bytes.resize(front_size, 0);
-        let mut headers = Vec::new();
-        for (kind, alignment, entry_size, body) in bodies {
-            bytes.resize(bytes.len().next_multiple_of(alignment), 0);
-            headers.push([kind as usize, alignment, LOADABLE as usize, entry_size, bytes.len(), 0, body.len(), 0]);
-            bytes.extend_from_slice(body);
+        let slots = dof[layout.probe_slots.start..layout.enabled_slots.end].as_chunks_mut::<SLOT_SIZE>().0;
+        for (slot, &site) in slots.iter_mut().zip(self.part.slots.iter().flatten()) {
+            *slot = distance(site)?.0.to_le_bytes();
         }
-        headers.rotate_right(1);
+        Ok(())
+    }
 
-        let model = if self.model == DataModel::Lp64 { 2 } else { 1 };
-        let mut front = [&MAGIC[..], &[model], &VERSIONS, &[8, 8, 0, 0, 0, 0, 0, 0]].concat();
-        let size = bytes.len();
-        put_words(
-            &mut front,
-            [0, HEADER_SIZE, SECTION_HEADER_SIZE, headers.len(), HEADER_SIZE, 0, size, 0, size, 0, 0, 0],
-        );
-        headers.iter().for_each(|&header| put_words(&mut front, header));
-        bytes[..front_size].copy_from_slice(&front);
-        let slot_count = (sections.slots[0].len() + sections.slots[1].len()) / SLOT_SIZE;
-        Encoded { bytes, first_slot: headers[3][4], slot_count }
+    pub(super) fn encoded(&self) -> Encoded {
+        let mut bytes = Vec::new();
+        let Ok(()) = self.write(&mut bytes, |site| Ok::<_, Infallible>(Distance(site.anchor.0 as i32)));
+        let extent = self.part.extent;
+        Encoded { bytes, first_slot: extent.layout().probe_slots.start, slot_count: extent.slots.iter().sum() }
+    }
+
+    fn write_headers(&self, dof: &mut [u8], layout: &Layout) {
+        let mut front = Cursor { start: 0, written: 0 };
+        front.put(dof, &MAGIC);
+        front.put(dof, &[if self.outline.provider.model == DataModel::Lp64 { 2 } else { 1 }]);
+        front.put(dof, &VERSIONS);
+        front.put(dof, &REGISTERS);
+        front.put(dof, &[0; 6]);
+        front.put_words(dof, [0, HEADER_SIZE, SECTION_HEADER_SIZE, layout.section_count]);
+        // In 64 bits each: where the section headers are, the load size, the file size, and padding.
+        let size = layout.strings.end;
+        front.put_words(dof, [HEADER_SIZE, 0, size, 0, size, 0, 0, 0]);
+
+        let mut header = |kind: u32, alignment: usize, entry_size: usize, body: &Range<usize>| {
+            let words = [kind as usize, alignment, LOADABLE as usize, entry_size, body.start, 0, body.len(), 0];
+            front.put_words(dof, words);
+        };
+        header(kind::STRINGS, 1, 0, &layout.strings);
+        header(kind::PROBES, 8, RECORD_SIZE, &layout.records);
+        header(kind::ARGUMENT_MAP, 1, 1, &layout.argument_map);
+        header(kind::PROBE_OFFSETS, 4, SLOT_SIZE, &layout.probe_slots);
+        if !layout.enabled_slots.is_empty() {
+            header(kind::ENABLED_OFFSETS, 4, SLOT_SIZE, &layout.enabled_slots);
+        }
+        header(kind::PROVIDER, 4, 0, &layout.provider);
+        header(kind::RELOCATIONS, 8, RELOCATION_SIZE, &layout.relocations);
+        header(kind::RELOCATION_HEADER, 4, 0, &layout.relocation_header);
+    }
+
+    fn write_records(&self, dof: &mut [u8], layout: &Layout, strings: &mut Cursor) {
+        let mut records = Cursor::new(&layout.records);
+        let mut relocations = Cursor::new(&layout.relocations);
+        let mut argument_map = Cursor::new(&layout.argument_map);
+        let mut first_fire = 0;
+        let mut first_test = 0;
+        for of_probe in &self.part.probes {
+            let probe = &self.outline.probes[of_probe.probe];
+            let name = strings.put_string(dof, probe.name.as_bytes());
+            let types = strings.put(dof, probe.types.as_bytes());
+            let translated_types = strings.put(dof, probe.types.as_bytes());
+            let arguments = argument_map.put(dof, &Vec::from_iter(0..probe.argument_count));
+            let argument_count = usize::from(probe.argument_count);
+            for record in &of_probe.records {
+                let function = strings.put_string(dof, self.outline.functions[record.function.0 as usize]);
+                let [fires, tests] = record.site_counts.map(usize::from);
+                let counts = argument_count | argument_count << 8 | fires << 16;
+                let at = records.put_words(dof, [0, 0, function, name, types, translated_types, arguments]);
+                records.put_words(dof, [first_fire, counts, first_test, tests, 0]);
+                relocations.put_words(dof, [function, RELOCATION_SETX, at, 0, 0, 0]);
+                first_fire += fires;
+                first_test += tests;
+            }
+        }
+    }
+
+    /// The provider and the relocation header, which name other sections by their indexes.
+    fn write_provider(&self, dof: &mut [u8], layout: &Layout, name: usize) {
+        const STRINGS: usize = 0;
+        const PROBES: usize = 1;
+        const ARGUMENT_MAP: usize = 2;
+        const PROBE_OFFSETS: usize = 3;
+        const ENABLED_OFFSETS: usize = 4;
+        let mut provider = Cursor::new(&layout.provider);
+        provider.put_words(dof, [STRINGS, PROBES, ARGUMENT_MAP, PROBE_OFFSETS, name]);
+        for [name, data, class] in self.outline.provider.attributes.0 {
+            provider.put(dof, &[0, class, data, name]);
+        }
+        provider.put_words(dof, [if layout.enabled_slots.is_empty() { 0 } else { ENABLED_OFFSETS }]);
+        let relocations = layout.section_count - 2;
+        Cursor::new(&layout.relocation_header).put_words(dof, [STRINGS, relocations, PROBES]);
     }
 }

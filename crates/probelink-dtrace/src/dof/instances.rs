@@ -4,77 +4,121 @@ use std::hash::BuildHasher;
 
 use hashbrown::HashTable;
 
+use super::Place;
 use crate::SiteKind;
 use crate::names::MAX_STRING;
 
-pub(super) struct Site<'a> {
-    /// Its function's symbol.
-    pub function: &'a [u8],
-    /// Its position among all sites of the provider.
-    pub index: u32,
+/// A position in [`Functions::names`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct NameIndex(pub u32);
+
+/// The function around a site.
+#[derive(Clone, Copy)]
+pub(super) struct Function {
+    pub name: NameIndex,
+    /// Whether its symbol is longer than that name.
+    is_cut: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Site {
+    pub name: NameIndex,
+    is_cut: bool,
+    pub place: Place,
     pub kind: SiteKind,
 }
 
-/// Sites linked through one shared list, which spares an allocation for each function.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Chain {
-    first: u32,
-    last: u32,
-    len: u32,
-}
-
-impl Chain {
-    pub fn len(&self) -> usize {
-        self.len as usize
-    }
-
-    /// Appends the site that `next` does not have yet.
-    fn push(&mut self, next: &mut Vec<u32>) {
-        let site = next.len() as u32;
-        next.push(site);
-        match self.len {
-            0 => self.first = site,
-            _ => next[self.last as usize] = site,
-        }
-        (self.last, self.len) = (site, self.len + 1);
-    }
-
-    /// Takes off the first site, and returns its position among those of the probe.
-    pub fn pop(&mut self, next: &[u32]) -> usize {
-        let site = self.first as usize;
-        (self.first, self.len) = (next[site], self.len - 1);
-        site
+impl Site {
+    pub fn new(function: Function, place: Place, kind: SiteKind) -> Self {
+        Self { name: function.name, is_cut: function.is_cut, place, kind }
     }
 }
 
-/// The sites of one probe in functions of one name.
-pub(super) struct Instance<'a> {
-    pub function: &'a [u8],
-    /// Probe sites, then is-enabled sites.
-    pub chains: [Chain; 2],
+/// An entry of the table of names. With the hash in it, the table can grow without a look at any name.
+struct Hashed {
+    hash: u32,
+    index: NameIndex,
 }
 
-/// The instances, oldest first, and for each site the next one in its chain.
-pub(super) fn group<'a>(sites: &[Site<'a>]) -> (Vec<Instance<'a>>, Vec<u32>) {
-    let (mut instances, mut next) = (Vec::<Instance>::with_capacity(sites.len()), Vec::with_capacity(sites.len()));
-    // A table of indexes alone stays in the processor's cache.
-    let (mut by_name, hasher) = (HashTable::with_capacity(sites.len()), foldhash::fast::RandomState::default());
-    for site in sites {
-        let name = site.function.strip_prefix(b"_").unwrap_or(site.function);
-        let cut_name = &name[..name.len().min(MAX_STRING)];
-        let stored = |&index: &u32| instances[index as usize].function;
-        let entry = by_name.entry(hasher.hash_one(cut_name), |i| stored(i) == cut_name, |i| hasher.hash_one(stored(i)));
-        let newest = entry.or_insert(instances.len() as u32).into_mut();
-        // Apple compares whole names with stored ones, newest first. So a name that was cut never finds an instance,
-        // and a name that equals what is left of it finds the last that it made.
-        if name.len() > MAX_STRING {
-            *newest = instances.len() as u32;
+/// The table takes some bits from each end of a hash.
+fn widened(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
+}
+
+/// The names of functions as a DOF stores them, each once.
+#[derive(Default)]
+pub(super) struct Functions<'a> {
+    pub names: Vec<&'a [u8]>,
+    by_name: HashTable<Hashed>,
+    hasher: foldhash::fast::RandomState,
+    /// The last symbol that was added, which the next site mostly has too.
+    last: Option<(&'a [u8], Function)>,
+}
+
+impl<'a> Functions<'a> {
+    #[inline]
+    pub fn add(&mut self, symbol: &'a [u8]) -> Function {
+        match self.last {
+            Some((last, function)) if std::ptr::eq(last, symbol) => function,
+            _ => self.look_up(symbol),
         }
-        let index = *newest as usize;
-        if index == instances.len() {
-            instances.push(Instance { function: cut_name, chains: Default::default() });
-        }
-        instances[index].chains[site.kind as usize].push(&mut next);
     }
-    (instances, next)
+
+    fn look_up(&mut self, symbol: &'a [u8]) -> Function {
+        let whole = symbol.strip_prefix(b"_").unwrap_or(symbol);
+        let name = &whole[..whole.len().min(MAX_STRING)];
+        let hash = self.hasher.hash_one(name) as u32;
+        let is_it = |entry: &Hashed| entry.hash == hash && self.names[entry.index.0 as usize] == name;
+        let entry = self.by_name.entry(widened(hash), is_it, |entry| widened(entry.hash));
+        let index = entry.or_insert(Hashed { hash, index: NameIndex(self.names.len() as u32) }).get().index;
+        if index.0 as usize == self.names.len() {
+            self.names.push(name);
+        }
+        let function = Function { name: index, is_cut: whole.len() > MAX_STRING };
+        self.last = Some((symbol, function));
+        function
+    }
+}
+
+/// A site, and the number of its *instance*: the sites of one probe in functions of one name.
+#[derive(Clone, Copy)]
+pub(super) struct Numbered {
+    instance: u32,
+    pub site: Site,
+}
+
+/// Finds the instances of one probe after another, in the same memory.
+pub(super) struct Grouper {
+    /// For each name, its newest instance in the current probe.
+    newest: Vec<Option<u32>>,
+    numbered: Vec<Numbered>,
+}
+
+impl Grouper {
+    pub fn new(functions: &Functions) -> Self {
+        Self { newest: vec![None; functions.names.len()], numbered: Vec::new() }
+    }
+
+    /// The instances, newest first. Each has its probe sites and then its is-enabled sites.
+    pub fn instances(&mut self, sites: &[Site]) -> impl Iterator<Item = &[Numbered]> {
+        for earlier in self.numbered.drain(..) {
+            self.newest[earlier.site.name.0 as usize] = None;
+        }
+        let mut count = 0;
+        for &site in sites {
+            let newest = &mut self.newest[site.name.0 as usize];
+            // Apple compares whole names with stored ones, newest first. So a name that was cut never finds an
+            // instance, and a name that equals what is left of it finds the last that it made.
+            let instance = match *newest {
+                Some(instance) if !site.is_cut => instance,
+                _ => {
+                    count += 1;
+                    *newest.insert(count)
+                }
+            };
+            self.numbered.push(Numbered { instance, site });
+        }
+        self.numbered.sort_by_key(|own| (own.instance, own.site.kind));
+        self.numbered.chunk_by(|a, b| a.instance == b.instance).rev()
+    }
 }

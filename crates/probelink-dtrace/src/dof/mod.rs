@@ -17,13 +17,15 @@ mod build;
 mod check;
 mod encode;
 mod instances;
+mod outline;
 mod read;
 pub mod sizes;
 
 use std::fmt;
 
-pub use build::{BuildError, Builder, Built, SiteIndex, Warning};
+pub use build::{Anchor, BuildError, Builder, Built, Place, SiteIndex, Warning};
 pub use encode::Encoded;
+pub use outline::{Outline, OutlinedDof};
 pub use read::{Dof, Provider, Record};
 
 /// The kernel drops a DOF of this many bytes or more.

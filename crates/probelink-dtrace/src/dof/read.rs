@@ -69,7 +69,7 @@ fn present<T>(value: Option<T>, at: usize, reason: &'static str) -> Result<T, Er
 
 /// Fields of a structure whose size was checked.
 fn word(bytes: &[u8], at: usize) -> usize {
-    bytes.pread_with::<u32>(at, LE).unwrap_or_default() as usize
+    bytes.get(at..).and_then(<[u8]>::first_chunk).map_or(0, |&word| u32::from_le_bytes(word) as usize)
 }
 
 fn long_word(bytes: &[u8], at: usize) -> usize {
@@ -99,7 +99,8 @@ fn strings(table: &[u8], offset: usize, count: usize, limit: usize) -> Option<&[
 }
 
 fn string(table: &[u8], offset: usize, limit: usize) -> Option<&[u8]> {
-    strings(table, offset, 1, limit)?.strip_suffix(&[0])
+    let rest = table.get(offset..)?;
+    Some(&rest[..rest.iter().take(limit + 1).position(|&byte| byte == 0)?])
 }
 
 impl<'a> Dof<'a> {
@@ -143,6 +144,39 @@ fn read_sections(bytes: &[u8]) -> Result<Vec<Section<'_>>, Error> {
     headers.chunks_exact(stride).zip((0..).map(|index| table + index * stride)).map(read).collect()
 }
 
+/// The part of a record that the others of its probe repeat, and that is read once for each run of them.
+#[derive(Clone, Copy)]
+struct Signature<'a> {
+    fields: (u128, u16),
+    probe: &'a [u8],
+    types: &'a [u8],
+}
+
+impl<'a> Signature<'a> {
+    /// The words of the name, the two lists of types and the argument map, and then the two counts of arguments.
+    fn fields_of(record: &[u8]) -> (u128, u16) {
+        let words = record.get(12..).and_then(<[u8]>::first_chunk).map_or(0, |&words| u128::from_le_bytes(words));
+        (words, word(record, 32) as u16)
+    }
+
+    fn read(record: &[u8], at: usize, table: &'a [u8], argument_map: &[u8]) -> Result<Self, Error> {
+        let fields = Self::fields_of(record);
+        let [name, types, translated_types, first_argument] = [12, 16, 20, 24].map(|field| word(record, field));
+        let count = usize::from(record[32]);
+        let translated_count = usize::from(record[33]);
+        let map = run(argument_map, first_argument, translated_count, 1);
+        let map = present(map, at + 24, "a record's argument map leaves its section")?;
+        let is_known = |&index: &u8| usize::from(index) < count;
+        require(map.iter().all(is_known), at + 24, "the argument map names a missing argument")?;
+        let bad_type = "an argument type is outside the strings or longer than 127 bytes";
+        present(strings(table, translated_types, translated_count, MAX_STRING), at + 20, bad_type)?;
+        let bad_name = "a probe name is outside the strings or longer than 63 bytes";
+        let probe = present(string(table, name, MAX_PROBE_NAME), at + 12, bad_name)?;
+        let types = present(strings(table, types, count, MAX_STRING), at + 16, bad_type)?;
+        Ok(Self { fields, probe, types })
+    }
+}
+
 fn read_provider<'a>(
     provider: &Section<'a>,
     sections: &[Section<'a>],
@@ -167,10 +201,10 @@ fn read_provider<'a>(
     )?;
     require(argument_map.entry_size == 1, argument_map.at, "the argument map is not made of bytes")?;
 
-    let mut records = Vec::new();
+    let mut records = Vec::with_capacity(probes.body.len() / stride);
+    let mut last: Option<Signature> = None;
     for (index, record) in probes.body.chunks_exact(stride).enumerate() {
         let at = probes.at + index * stride;
-        let (argc, translated_argc) = (usize::from(record[32]), usize::from(record[33]));
         let probe_slots = run(offsets.body, word(record, 28), word(record, 32) >> 16, SLOT_SIZE);
         let enabled_slots = run(enabled.body, word(record, 36), word(record, 40) & 0xffff, SLOT_SIZE);
         let slots = [
@@ -180,32 +214,16 @@ fn read_provider<'a>(
         require(slots.iter().any(|run| !run.is_empty()), at, "a record has no site")?;
         let cost = RECORD_SIZE + slots[0].len() + slots[1].len();
         *budget = present(budget.checked_sub(cost), at, "records or sites are listed more than once")?;
-        let map = present(
-            run(argument_map.body, word(record, 24), translated_argc, 1),
-            at + 24,
-            "a record's argument map leaves its section",
+        let signature = match last {
+            Some(last) if last.fields == Signature::fields_of(record) => last,
+            _ => *last.insert(Signature::read(record, at, table, argument_map.body)?),
+        };
+        let function = present(
+            string(table, word(record, 8), MAX_STRING),
+            at + 8,
+            "a function name is outside the strings or longer than 127 bytes",
         )?;
-        require(
-            map.iter().all(|&index| usize::from(index) < argc),
-            at + 24,
-            "the argument map names a missing argument",
-        )?;
-        let bad_type = "an argument type is outside the strings or longer than 127 bytes";
-        present(strings(table, word(record, 20), translated_argc, MAX_STRING), at + 20, bad_type)?;
-        records.push(Record {
-            function: present(
-                string(table, word(record, 8), MAX_STRING),
-                at + 8,
-                "a function name is outside the strings or longer than 127 bytes",
-            )?,
-            probe: present(
-                string(table, word(record, 12), MAX_PROBE_NAME),
-                at + 12,
-                "a probe name is outside the strings or longer than 63 bytes",
-            )?,
-            types: present(strings(table, word(record, 16), argc, MAX_STRING), at + 16, bad_type)?,
-            slots,
-        });
+        records.push(Record { function, probe: signature.probe, types: signature.types, slots });
     }
     let name = present(
         string(table, word(body, 16), MAX_PROBE_NAME),

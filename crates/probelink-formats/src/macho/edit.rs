@@ -6,8 +6,8 @@ use std::ops::Range;
 use goblin::mach::load_command as lc;
 use probelink_comdat::{Address, Offset, SectionIndex};
 
-use super::fields::{self, Field, Renumbering, SectionFields, SegmentFields};
-use super::{Edits, MachO, Symbol, signature};
+use super::fields::{self, COMMANDS_SIZE, Field, Renumbering, SectionFields, SegmentFields};
+use super::{Edits, MachO, Symbol, Written, signature};
 use crate::{Result, fail};
 
 /// The unit in which changes are tracked.
@@ -28,18 +28,33 @@ pub struct SectionUpdate<'u> {
     pub contents: &'u [u8],
 }
 
+/// Like a [`SectionUpdate`], for contents that the caller wrote to the file before it was mapped.
+#[derive(Debug)]
+pub struct WrittenSection<'u> {
+    /// The new name.
+    pub name: &'u str,
+    /// The new type and attributes.
+    pub flags: u32,
+    /// The new address.
+    pub address: Address,
+    /// The new contents.
+    pub contents: Written,
+}
+
 /// Edits an image in a private copy or mapping of it, and keeps its signature valid.
 pub struct ImageEditor<'a> {
     pub(super) bytes: &'a mut [u8],
     /// What is left of `bytes` after cuts.
     pub(super) size: usize,
     changed: Vec<bool>,
+    /// In file order.
+    written: Vec<Written>,
 }
 
 impl<'a> ImageEditor<'a> {
     /// Starts editing.
     pub fn new(bytes: &'a mut [u8]) -> Self {
-        Self { size: bytes.len(), changed: vec![false; bytes.len().div_ceil(BLOCK)], bytes }
+        Self { size: bytes.len(), changed: vec![false; bytes.len().div_ceil(BLOCK)], written: Vec::new(), bytes }
     }
 
     pub(super) fn view(&self) -> Result<MachO<'_>> {
@@ -52,6 +67,12 @@ impl<'a> ImageEditor<'a> {
 
     pub(super) fn is_changed(&self, range: Range<usize>) -> bool {
         self.changed.iter().take(range.end.div_ceil(BLOCK)).skip(range.start / BLOCK).any(|&changed| changed)
+    }
+
+    /// The first of the caller's writes that reaches into `range`.
+    pub(super) fn written_in(&self, range: Range<usize>) -> Option<&Written> {
+        let index = self.written.partition_point(|written| written.range.end <= range.start);
+        self.written.get(index).filter(|written| written.range.start < range.end)
     }
 
     /// The header and load commands, for writing.
@@ -77,17 +98,88 @@ impl<'a> ImageEditor<'a> {
 
     /// Renames, moves, resizes and fills a section.
     pub fn update_section(&mut self, index: SectionIndex, update: SectionUpdate) -> Result<()> {
+        let SectionUpdate { name, flags, address, contents } = update;
+        let offset = self.update_header(index, name, flags, address, contents.len())?;
+        self.write(offset, contents)
+    }
+
+    /// Renames, moves and resizes a section whose contents are in the file already.
+    pub fn adopt_section(&mut self, index: SectionIndex, section: WrittenSection) -> Result<()> {
+        let WrittenSection { name, flags, address, contents } = section;
+        let offset = self.update_header(index, name, flags, address, contents.range.len())?;
+        if offset.0 != contents.range.start as u64 || self.written_in(contents.range.clone()).is_some() {
+            return fail(format!("the contents of {name} were written to another place"));
+        }
+        let position = self.written.partition_point(|written| written.range.end <= contents.range.start);
+        self.written.insert(position, contents);
+        Ok(())
+    }
+
+    /// Returns the section's new place in the file.
+    fn update_header(
+        &mut self,
+        index: SectionIndex,
+        name: &str,
+        flags: u32,
+        address: Address,
+        size: usize,
+    ) -> Result<Offset> {
         let file = self.view()?;
         let Some(section) = file.sections().get(index.0 as usize) else { return fail("there is no such section") };
-        let offset = section.offset.0.wrapping_add_signed(update.address.distance_from(section.address));
-        let (fields, segment) = (SectionFields::at(section.header, file.wide), section.segment.to_vec());
-        self.write(Offset(offset), update.contents)?;
-        let front = self.front()?;
-        fields.set_names(front, &segment, update.name.as_bytes());
-        fields.address.set(front, update.address.0)?;
-        fields.size.set(front, update.contents.len() as u64)?;
+        let offset = section.offset.0.wrapping_add_signed(address.distance_from(section.address));
+        let fields = SectionFields::at(section.header, file.wide);
+        let segment = section.segment.to_vec();
+        let front = self.range_mut(Offset(0), file.commands_end())?;
+        fields.set_names(front, &segment, name.as_bytes());
+        fields.address.set(front, address.0)?;
+        fields.size.set(front, size as u64)?;
         fields.offset.set(front, offset)?;
-        fields.flags.set(front, update.flags.into())
+        fields.flags.set(front, flags.into())?;
+        Ok(Offset(offset))
+    }
+
+    /// Takes out the headers of empty sections, and renumbers the later sections in the symbol table.
+    pub fn remove_sections(&mut self, indexes: &[SectionIndex]) -> Result<()> {
+        let mut indexes = indexes.to_vec();
+        indexes.sort_unstable();
+        indexes.dedup();
+        self.renumber_sections(&indexes)?;
+        for index in indexes.into_iter().rev() {
+            let file = self.view()?;
+            let header =
+                file.sections().get(index.0 as usize).filter(|section| section.size == 0).map(|own| own.header);
+            let segment = file.segments().iter().rfind(|segment| Some(segment.command.at) < header);
+            let (Some(header), Some(segment)) = (header, segment) else {
+                return fail("there is no such empty section");
+            };
+            let segment = SegmentFields::at(segment.command.at, file.wide);
+            let header_size = file.section_header_size();
+            let front = self.front()?;
+            front[header..][..header_size].fill(0);
+            front[header..].rotate_left(header_size);
+            segment.section_count.add(front, -1)?;
+            segment.command_size.add(front, -(header_size as i64))?;
+            COMMANDS_SIZE.add(front, -(header_size as i64))?;
+        }
+        Ok(())
+    }
+
+    /// `removed` is in order.
+    fn renumber_sections(&mut self, removed: &[SectionIndex]) -> Result<()> {
+        /// The place in a symbol of its section's number, which counts from 1.
+        const SECTION_NUMBER: usize = 5;
+        let file = self.view()?;
+        if file.command(lc::LC_SEGMENT_SPLIT_INFO).is_some() {
+            return fail("the image's split information has numbers of sections");
+        }
+        let Some(symtab) = file.command(lc::LC_SYMTAB) else { return Ok(()) };
+        let table_at = Offset(Field::word(symtab.at + 8).get(file.bytes)?);
+        let symbol_size = file.symbol_size();
+        for symbol in self.range_mut(table_at, file.symbol_table.len())?.chunks_exact_mut(symbol_size) {
+            let number = u32::from(symbol[SECTION_NUMBER]);
+            symbol[SECTION_NUMBER] -= removed.partition_point(|index| index.0.saturating_add(1) < number) as u8;
+        }
+        Ok(())
     }
 
     /// Gives the sections of `segment` new contents, by name, and cuts the pages that this frees out of the file.

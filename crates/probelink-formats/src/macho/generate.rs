@@ -1,26 +1,16 @@
 //! Small objects made from nothing.
 
-use std::borrow::Cow;
-
+use goblin::mach::constants::SECTION_TYPE;
 use goblin::mach::header::{MH_MAGIC, MH_MAGIC_64, MH_OBJECT};
 use goblin::mach::load_command as lc;
 use goblin::mach::symbols::{N_EXT, N_PEXT, N_SECT};
 use probelink_comdat::{Alignment, Offset};
 
-use super::Cpu;
 use super::fields::{SectionFields, SegmentFields};
-use crate::{Result, fail};
+use super::{Cpu, S_ZEROFILL};
+use crate::{Edits, Result, fail};
 
 const N_ARM_THUMB_DEF: u16 = 8;
-
-/// What turns a file into its edited form.
-#[derive(Debug)]
-pub struct Edits<'a> {
-    /// The new size.
-    pub size: u64,
-    /// The bytes to write.
-    pub writes: Vec<(Offset, Cow<'a, [u8]>)>,
-}
 
 /// A symbol in a [`NewSection`].
 #[derive(Debug, Clone)]
@@ -141,8 +131,12 @@ pub fn generate_object_in(
         address = address.next_multiple_of(section.alignment.bytes());
         let fields = SectionFields::at(header_size + segment_size + index * section_size, wide);
         // The parts of a split DOF reserve alike, and share their bytes so that the linker has fewer pages to read.
-        if sections[..index].last().is_none_or(|last| (last.size, &last.contents) != (section.size, &section.contents))
-        {
+        let is_like = |last: &NewSection| {
+            (last.size, last.flags, &last.contents) == (section.size, section.flags, &section.contents)
+        };
+        if section.flags & SECTION_TYPE == S_ZEROFILL {
+            offset = 0;
+        } else if !sections[..index].last().is_some_and(is_like) {
             offset = data_end.next_multiple_of(section.alignment.bytes());
             data_end = offset + section.size;
             writes.push((Offset(offset), section.contents.clone().into()));

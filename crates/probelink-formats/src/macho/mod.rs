@@ -10,19 +10,24 @@ mod debug_map;
 mod edit;
 mod fields;
 mod generate;
+#[cfg(feature = "images")]
+mod hollow;
 mod rewrite;
 #[cfg(feature = "images")]
 mod signature;
 mod view;
 
+pub use crate::Edits;
 pub use cpu::Cpu;
 #[cfg(feature = "images")]
-pub use edit::{ImageEditor, SectionUpdate};
-pub use generate::{Edits, NewSection, NewSymbol, generate_object, generate_object_in};
-pub use goblin::mach::constants::{S_ATTR_DEBUG, S_ATTR_NO_DEAD_STRIP, S_DTRACE_DOF};
+pub use edit::{ImageEditor, SectionUpdate, WrittenSection};
+pub use generate::{NewSection, NewSymbol, generate_object, generate_object_in};
+pub use goblin::mach::constants::{S_ATTR_DEBUG, S_ATTR_NO_DEAD_STRIP, S_DTRACE_DOF, S_ZEROFILL};
+#[cfg(feature = "images")]
+pub use hollow::fill_out;
 pub use rewrite::{ObjectRewrite, RelocationChange};
 #[cfg(feature = "images")]
-pub use signature::signature_problem;
+pub use signature::{Written, signature_problem};
 pub use view::{MachO, Relocation, Section, Segment, Symbol, SymbolIndex};
 
 /// The flags of a section that holds only instructions.

@@ -3,8 +3,11 @@
 //! A signature is the last thing in the file, and big-endian: an index of blobs, among them one *code directory* per
 //! hash algorithm. A directory ends with a hash of each page of the file before the signature.
 
+use std::ops::Range;
+
 use goblin::mach::header::MH_EXECUTE;
 use goblin::mach::load_command as lc;
+use probelink_comdat::Offset;
 use rayon::prelude::*;
 use scroll::{BE, Pread, Pwrite};
 use sha2::Digest;
@@ -20,6 +23,32 @@ const SHA1: u8 = 1;
 const SHA256: u8 = 2;
 const SHA256_TRUNCATED: u8 = 3;
 const MAX_BLOBS: usize = 32;
+/// The page size of the signatures that linkers make.
+const USUAL_PAGE: usize = 4096;
+
+/// Bytes that the caller has written to an image's file.
+#[derive(Debug)]
+pub struct Written {
+    pub(super) range: Range<usize>,
+    /// The SHA-256 of each page that they fill, if they were hashed.
+    hashes: Vec<[u8; 32]>,
+}
+
+impl Written {
+    /// With `will_sign` it hashes `bytes` now, while they are in the processor's cache, so they need not be read back.
+    pub fn new(offset: Offset, bytes: &[u8], will_sign: bool) -> Self {
+        let start = offset.0 as usize;
+        let mut hashes = Vec::new();
+        if will_sign && let Some(pages) = bytes.get(start.wrapping_neg() % USUAL_PAGE..) {
+            hashes.extend(pages.chunks_exact(USUAL_PAGE).map(|page| <[u8; 32]>::from(sha2::Sha256::digest(page))));
+        }
+        Self { range: start..start.saturating_add(bytes.len()), hashes }
+    }
+
+    fn hash_of_page(&self, page: usize) -> Option<&[u8]> {
+        Some(self.hashes.get(page.checked_sub(self.range.start.div_ceil(USUAL_PAGE))?)?)
+    }
+}
 
 fn word(bytes: &[u8], at: usize) -> Result<usize> {
     Ok(bytes.pread_with::<u32>(at, BE)? as usize)
@@ -84,20 +113,31 @@ impl<'a> Directory<'a> {
         self.head.len() + limit.div_ceil(self.page_size) * self.hash_size
     }
 
-    /// This directory for the edited image, which zeros pad to `limit`. Pages that did not change keep their hashes.
+    /// The hash of a page that was hashed before, by the linker or as it was written, and has not changed since.
+    fn known_hash<'k>(&'k self, editor: &'k ImageEditor, page: usize, bytes: Range<usize>) -> Option<&'k [u8]> {
+        if editor.is_changed(bytes.clone()) {
+            return None;
+        }
+        if let Some(written) = editor.written_in(bytes.clone()) {
+            return written.hash_of_page(page).filter(|_| self.algorithm == SHA256 && self.page_size == USUAL_PAGE);
+        }
+        let has_same_extent = bytes.end == ((page + 1) * self.page_size).min(self.limit);
+        self.hashes.get(page * self.hash_size..(page + 1) * self.hash_size).filter(|_| has_same_extent)
+    }
+
+    /// This directory for the edited image, which zeros pad to `limit`.
     fn renewed(&self, editor: &ImageEditor, limit: usize) -> Result<Vec<u8>> {
         let mut blob = self.head.to_vec();
         blob.resize(self.size_for(limit), 0);
         for (at, value) in [(4, blob.len()), (28, limit.div_ceil(self.page_size)), (32, limit)] {
             blob.pwrite_with(value as u32, at, BE)?;
         }
-        let hashes = blob[self.head.len()..].par_chunks_mut(self.hash_size).with_min_len(64);
+        let hashes = blob[self.head.len()..].par_chunks_mut(self.hash_size).with_min_len(64).with_max_len(256);
         hashes.enumerate().for_each(|(page, hash)| {
             let (start, end) = (page * self.page_size, ((page + 1) * self.page_size).min(limit));
-            let same_extent = end == ((page + 1) * self.page_size).min(self.limit);
-            match self.hashes.get(page * self.hash_size..(page + 1) * self.hash_size) {
-                Some(old) if same_extent && !editor.is_changed(start..end) => hash.copy_from_slice(old),
-                _ => {
+            match self.known_hash(editor, page, start..end) {
+                Some(known) => hash.copy_from_slice(known),
+                None => {
                     let present = &editor.bytes[start.min(editor.size)..end.min(editor.size)];
                     self.hash([present, &[0; 16][..end - start - present.len()]], hash);
                 }
@@ -170,7 +210,7 @@ fn add_command(editor: &mut ImageEditor) -> Result<usize> {
         return fail("the header has no room for a code signature");
     }
     let command = [lc::LC_CODE_SIGNATURE, 16, 0, 0].map(u32::to_le_bytes);
-    editor.write(probelink_comdat::Offset(at as u64), command.as_flattened())?;
+    editor.write(Offset(at as u64), command.as_flattened())?;
     COMMAND_COUNT.add(editor.bytes, 1)?;
     COMMANDS_SIZE.add(editor.bytes, 16)?;
     Ok(at)

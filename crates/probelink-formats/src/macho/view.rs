@@ -194,6 +194,7 @@ pub struct Relocation {
 
 impl Relocation {
     /// goblin takes a scattered entry for a plain one, so the two words are decoded here.
+    #[inline]
     pub(super) fn decode(entry: &[u8; RELOCATION_SIZE]) -> Self {
         let both = u64::from_le_bytes(*entry);
         let (first, second) = (both as u32, (both >> 32) as u32);
@@ -342,6 +343,11 @@ impl<'a> MachO<'a> {
     /// Whether it is the file of debug information in a dSYM.
     pub fn is_dsym(&self) -> bool {
         self.header.filetype == goblin::mach::header::MH_DSYM
+    }
+
+    /// Whether it has a code signature.
+    pub fn is_signed(&self) -> bool {
+        self.command(lc::LC_CODE_SIGNATURE).is_some()
     }
 
     /// Whether it is a relocatable object.

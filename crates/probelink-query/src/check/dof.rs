@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use probelink::dtrace::Symbol;
-use probelink::{Address, SiteKind};
+use probelink::{Address, Offset, SiteKind};
 use probelink_formats::macho::{Cpu, MachO, S_DTRACE_DOF, Section, signature_problem};
 use rayon::prelude::*;
 
@@ -22,11 +22,12 @@ const ARM64_ARGUMENTS: usize = 5;
 #[derive(Default)]
 struct Checked {
     verdict: Verdict,
-    sites: Vec<Address>,
+    /// Where its sites are in the file.
+    sites: Vec<Offset>,
     with_lost_arguments: BTreeSet<String>,
 }
 
-pub(super) fn check(image: &MachO, options: CheckOptions, verdict: &mut Verdict) {
+pub(super) fn check(image: &MachO, options: CheckOptions, done: &(dyn Fn(&[u8]) + Sync), verdict: &mut Verdict) {
     let count = dof_sections(image).count();
     verdict.dof_sections = count;
     if count > KERNEL_SECTIONS {
@@ -37,7 +38,7 @@ pub(super) fn check(image: &MachO, options: CheckOptions, verdict: &mut Verdict)
         verdict.warning(FindingKind::TooManyDofs, message);
     }
     match dtrace::require_disjoint(image) {
-        Ok(()) => check_sections(image, verdict),
+        Ok(()) => check_sections(image, done, verdict),
         Err(cause) => verdict.problem(FindingKind::Dof, cause.0),
     }
     for section in image.sections() {
@@ -64,25 +65,37 @@ pub(super) fn check(image: &MachO, options: CheckOptions, verdict: &mut Verdict)
     }
 }
 
-fn check_sections(image: &MachO, verdict: &mut Verdict) {
+fn check_sections(image: &MachO, done: &(dyn Fn(&[u8]) + Sync), verdict: &mut Verdict) {
     let check_one = |section: &&Section| {
         let mut checked = Checked::default();
         if let Err(cause) = check_section(image, section, &mut checked) {
             checked.verdict.problem(FindingKind::Dof, cause.0);
         }
+        if let Ok(contents) = image.contents(section) {
+            done(contents);
+        }
         checked
     };
     let sections: Vec<&Section> = dof_sections(image).collect();
-    let mut sites = Vec::new();
+    // A bit for each byte of the file. Only the pages that are used take memory.
+    let mut is_site = vec![0u8; image.size() as usize / 8 + 1];
+    let mut shared = Vec::new();
     let mut with_lost_arguments = BTreeSet::new();
     for checked in sections.par_iter().map(check_one).collect::<Vec<_>>() {
         verdict.findings.extend(checked.verdict.findings);
-        sites.extend(checked.sites);
+        verdict.dtrace_sites += checked.verdict.dtrace_sites;
         with_lost_arguments.extend(checked.with_lost_arguments);
+        for offset in checked.sites {
+            let bits = &mut is_site[offset.0 as usize / 8];
+            let bit = 1 << (offset.0 % 8);
+            if *bits & bit != 0 {
+                shared.extend(address_at(image, offset));
+            }
+            *bits |= bit;
+        }
     }
-    verdict.dtrace_sites = sites.len();
-    sites.par_sort_unstable();
-    for [address, _] in sites.array_windows().filter(|[first, second]| first == second) {
+    shared.sort_unstable();
+    for address in shared {
         verdict.problem(FindingKind::Site, format!("two sites share the address {address}"));
     }
     if !with_lost_arguments.is_empty() {
@@ -90,6 +103,13 @@ fn check_sections(image: &MachO, verdict: &mut Verdict) {
         let message = format!("arm64's kernel delivers only the first {ARM64_ARGUMENTS} arguments of {probes}");
         verdict.warning(FindingKind::TooManyArguments, message);
     }
+}
+
+fn address_at(image: &MachO, offset: Offset) -> Option<Address> {
+    image.sections().iter().find_map(|section| {
+        let address = section.address + Offset(offset.0.checked_sub(section.offset.0)?);
+        image.code_at(address).is_some_and(|(found, _)| found == offset).then_some(address)
+    })
 }
 
 fn check_section(image: &MachO, section: &Section, checked: &mut Checked) -> Fallible<()> {
@@ -104,17 +124,27 @@ fn check_section(image: &MachO, section: &Section, checked: &mut Checked) -> Fal
     for problem in dof.problems() {
         checked.verdict.problem(FindingKind::Dof, format!("{name}: {problem}"));
     }
+    let mut code = CodeFinder { image, start: Address(0), offset: Offset(0), code: &[] };
     for provider in &dof.providers {
+        checked.sites.reserve(provider.records.len());
+        let mut last_probe: &[u8] = &[];
         for record in &provider.records {
             let probe = || format!("{}:{}", provider.name.escape_ascii(), record.probe.escape_ascii());
-            if image.cpu().family == Cpu::ARM64 && record.arguments().count() > ARM64_ARGUMENTS {
+            let is_new_probe = !std::ptr::eq(last_probe, record.probe);
+            last_probe = record.probe;
+            if is_new_probe && image.cpu().family == Cpu::ARM64 && record.arguments().count() > ARM64_ARGUMENTS {
                 checked.with_lost_arguments.insert(probe());
             }
             for kind in [SiteKind::Probe, SiteKind::IsEnabled] {
                 for distance in record.sites(kind) {
                     let (address, mode) = dtrace::site_at(handler, section, distance);
-                    checked.sites.push(address);
-                    if !image.code_at(address).is_some_and(|(_, code)| code.starts_with(&handler.no_op(mode, kind))) {
+                    checked.verdict.dtrace_sites += 1;
+                    let mut holds_no_op = false;
+                    if let Some((offset, code)) = code.at(address) {
+                        checked.sites.push(offset);
+                        holds_no_op = handler.no_op(mode, kind).starts(code);
+                    }
+                    if !holds_no_op {
                         let site =
                             format!("the {} site of {} in {}", kind.name(), probe(), record.function.escape_ascii());
                         checked.verdict.problem(FindingKind::Site, format!("{site}, at {address}, holds other code"));
@@ -124,4 +154,29 @@ fn check_section(image: &MachO, section: &Section, checked: &mut Checked) -> Fal
         }
     }
     Ok(())
+}
+
+/// Remembers the section of the last site, in which the next mostly is too.
+struct CodeFinder<'f> {
+    image: &'f MachO<'f>,
+    start: Address,
+    offset: Offset,
+    code: &'f [u8],
+}
+
+impl<'f> CodeFinder<'f> {
+    /// Like [`MachO::code_at`].
+    fn at(&mut self, address: Address) -> Option<(Offset, &'f [u8])> {
+        if address.0.wrapping_sub(self.start.0) >= self.code.len() as u64 {
+            let section = self.image.sections().iter().find(|section| section.offset_of(address).is_some())?;
+            *self = Self {
+                start: section.address,
+                offset: section.offset,
+                code: self.image.contents(section).ok()?,
+                ..*self
+            };
+        }
+        let distance = address.0 - self.start.0;
+        Some((Offset(self.offset.0 + distance), self.code.get(distance as usize..).filter(|code| !code.is_empty())?))
+    }
 }

@@ -114,6 +114,15 @@ impl Report {
 /// Judges the probes of a thin Mach-O, ELF or PE image. It is [`Image::check`](crate::Image::check) without the list of
 /// sites, and quick enough to follow every link.
 pub fn verify(image: &[u8], options: CheckOptions) -> Result<Verdict, FormatError> {
+    verify_in_parts(image, options, &|_| {})
+}
+
+/// Like [`verify`], and shows `done` each DOF section once it is judged, so that a mapped image need not stay in memory.
+pub fn verify_in_parts(
+    image: &[u8],
+    options: CheckOptions,
+    done: &(dyn Fn(&[u8]) + Sync),
+) -> Result<Verdict, FormatError> {
     use object::Object;
     let kind = FileKind::of(image);
     let macho = (kind == FileKind::MachO).then(|| MachO::parse(image)).transpose()?;
@@ -127,7 +136,7 @@ pub fn verify(image: &[u8], options: CheckOptions) -> Result<Verdict, FormatErro
     }
     let mut verdict = Verdict::default();
     if let Some(macho) = &macho {
-        dof::check(macho, options, &mut verdict);
+        dof::check(macho, options, done, &mut verdict);
     }
     if kind == FileKind::Elf {
         notes::check(&object::File::parse(image)?, &mut verdict);

@@ -77,17 +77,19 @@ fn read_records(streams: &Streams, mentioned: &mut HashSet<Guid>, verdict: &mut 
         let mut root = None;
         let mut reach = 0;
         let mut is_old = false;
+        let mut probes = 0;
         let record = reader.record(|item| match item {
             Item::Node(node) => {
                 root.get_or_insert(node.guid);
                 mentioned.insert(node.guid);
             }
             Item::Probe(probe) => {
-                verdict.pseudo_probes += 1;
+                probes += 1;
                 is_old |= probe.is_absolute();
                 reach = probe.address(Address(0)).0.max(reach);
             }
         });
+        verdict.pseudo_probes += probes;
         let (Some(record), Some(root)) = (record.map_err(|error| Cause(format!("records: {error}")))?, root) else {
             return Ok(summaries);
         };
@@ -98,20 +100,51 @@ fn read_records(streams: &Streams, mentioned: &mut HashSet<Guid>, verdict: &mut 
     }
 }
 
+fn symbols_by_guid<'a>(file: &object::File<'a>) -> HashMap<Guid, Vec<CodeSymbol<'a>>> {
+    let mut owners: HashMap<Guid, Vec<CodeSymbol>> = HashMap::default();
+    for symbol in Symbols::new(file).code() {
+        owners.entry(Guid::of(symbol.name)).or_default().push(symbol);
+    }
+    owners
+}
+
+/// What the descriptors say.
+#[derive(Default)]
+struct Described<'s> {
+    names: HashMap<Guid, &'s [u8]>,
+    /// The function of each descriptor that repeats no other, in order.
+    distinct: Vec<Guid>,
+    repeated: Tally,
+}
+
+impl<'s> Described<'s> {
+    fn read(streams: &'s Streams) -> Fallible<Self> {
+        let mut described = Self::default();
+        let mut keys = HashSet::default();
+        let mut reader = Reader::new(&streams.descriptors, streams.order);
+        while let Some(descriptor) = reader.descriptor().map_err(|error| Cause(format!("descriptors: {error}")))? {
+            let guid = descriptor.key.guid;
+            described.names.insert(guid, descriptor.name);
+            if keys.insert(descriptor.key) {
+                described.distinct.push(guid);
+            } else {
+                described.repeated.add(guid);
+            }
+        }
+        Ok(described)
+    }
+}
+
 fn try_check(file: &object::File, macho: Option<&MachO>, options: CheckOptions, verdict: &mut Verdict) -> Fallible<()> {
     let streams = Streams::of(file)?;
     if streams.records.is_empty() && streams.descriptors.is_empty() {
         return Ok(());
     }
     let mut mentioned = HashSet::default();
-    let (summaries, symbols) = rayon::join(
+    let (summaries, (owners, described)) = rayon::join(
         || read_records(&streams, &mut mentioned, verdict),
-        || Symbols::new(file).code().map(|symbol| (Guid::of(symbol.name), symbol)).collect::<Vec<_>>(),
+        || (symbols_by_guid(file), Described::read(&streams)),
     );
-    let mut owners: HashMap<Guid, Vec<CodeSymbol>> = HashMap::default();
-    for &(guid, symbol) in &symbols {
-        owners.entry(guid).or_default().push(symbol);
-    }
 
     let mut faults = Faults::default();
     let mut seen: HashMap<(Guid, Guid), usize> = HashMap::default();
@@ -129,20 +162,15 @@ fn try_check(file: &object::File, macho: Option<&MachO>, options: CheckOptions, 
             faults.repeated_records.add(owner);
         }
     }
-    let all_symbols: Vec<CodeSymbol> = symbols.iter().map(|&(_, symbol)| symbol).collect();
+    let all_symbols: Vec<CodeSymbol> = owners.values().flatten().copied().collect();
     if faults.without_function.count > 0 && !lists_all_functions(file, macho, &all_symbols) {
         verdict.unjudged_records = std::mem::take(&mut faults.without_function).count;
     }
 
-    let mut names: HashMap<Guid, &[u8]> = HashMap::default();
-    let mut keys = HashSet::default();
-    let mut reader = Reader::new(&streams.descriptors, streams.order);
-    while let Some(descriptor) = reader.descriptor().map_err(|error| Cause(format!("descriptors: {error}")))? {
-        let guid = descriptor.key.guid;
-        names.insert(guid, descriptor.name);
-        if !keys.insert(descriptor.key) {
-            faults.repeated_descriptors.add(guid);
-        } else if !mentioned.contains(&guid) && !options.allow_unused_descriptors {
+    let Described { names, distinct, repeated } = described?;
+    faults.repeated_descriptors = repeated;
+    for guid in distinct {
+        if !mentioned.contains(&guid) && !options.allow_unused_descriptors {
             faults.unused_descriptors.add(guid);
         }
     }

@@ -197,6 +197,12 @@ impl Code {
         Self { bytes, len: N as u8 }
     }
 
+    /// Whether `code` starts with these bytes. For so few, this is quicker than a comparison of slices.
+    #[inline]
+    pub fn starts(&self, code: &[u8]) -> bool {
+        code.len() >= self.len() && self.iter().zip(code).all(|(own, found)| own == found)
+    }
+
     fn from_word(word: u32) -> Self {
         Self::new(word.to_le_bytes())
     }
@@ -214,6 +220,7 @@ impl Code {
 impl Deref for Code {
     type Target = [u8];
 
+    #[inline]
     fn deref(&self) -> &[u8] {
         &self.bytes[..self.len.into()]
     }

@@ -1,6 +1,5 @@
 //! A bound on the generated sections, for hosts that must reserve them before they know what is live.
 
-use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use probelink_dtrace::SiteSymbol;
@@ -18,6 +17,14 @@ pub struct Estimate<'a> {
     thunk_size: u64,
 }
 
+/// The sites of one symbol in one object.
+struct Tally<'a> {
+    symbol: SiteSymbol<'a>,
+    bytes: u64,
+    /// The last run of sites that has a record for the symbol.
+    last_run: Option<usize>,
+}
+
 impl<'a> Estimate<'a> {
     fn count(&mut self, symbol: SiteSymbol<'a>, bytes: u64) {
         self.symbols.entry(symbol.as_str()).or_insert((symbol, 0)).1 += bytes;
@@ -25,24 +32,33 @@ impl<'a> Estimate<'a> {
 
     /// Adds the sites of `object`.
     pub fn add(&mut self, object: &Object<'a>) {
-        let mut in_function = HashSet::default();
-        for run in object.sites().chunk_by(|a, b| a.piece == b.piece) {
-            in_function.clear();
+        // By the address of the symbol's text, which is quicker to hash than the text.
+        let mut tallies: IndexMap<*const str, Tally, RandomState> = IndexMap::default();
+        for (number, run) in object.sites().chunk_by(|a, b| a.piece == b.piece).enumerate() {
             for site in run {
-                let thunk = object.handler().and_then(|handler| thunks::thunk_for(handler, site));
-                self.thunk_size += thunk.map_or(0, |thunk| thunks::padded_size(&thunk)) as u64;
-                let starts_record =
-                    run.len() == 1 || !sizes::shares_records(site.function) || in_function.insert(site.symbol.as_str());
-                let record = if starts_record { sizes::of_record(site.function) } else { 0 };
-                self.count(site.symbol, sizes::PER_SITE + record);
+                if let Some(thunk) = object.handler().and_then(|handler| thunks::thunk_for(handler, site)) {
+                    self.thunk_size += thunks::padded_size(&thunk) as u64;
+                }
+                let new = Tally { symbol: site.symbol, bytes: 0, last_run: None };
+                let tally = tallies.entry(site.symbol.as_str()).or_insert(new);
+                tally.bytes += sizes::PER_SITE;
+                if tally.last_run != Some(number) || !sizes::shares_records(site.function) {
+                    tally.bytes += sizes::of_record(site.function);
+                    tally.last_run = Some(number);
+                }
             }
+        }
+        for tally in tallies.into_values() {
+            self.count(tally.symbol, tally.bytes);
         }
     }
 
     /// Adds the objects of another estimate, such as one made on another thread.
     pub fn merge(&mut self, other: &Self) {
         self.thunk_size += other.thunk_size;
-        other.symbols.values().for_each(|&(symbol, bytes)| self.count(symbol, bytes));
+        for &(symbol, bytes) in other.symbols.values() {
+            self.count(symbol, bytes);
+        }
     }
 
     /// Sections that together have enough room.

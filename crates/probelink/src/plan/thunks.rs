@@ -4,8 +4,9 @@
 //! enters it, through which a debugger's question about the site finds the source line.
 
 use probelink_comdat::{Address, Offset};
+use probelink_dtrace::dof::Anchor;
 
-use super::LiveSite;
+use super::live::LiveSites;
 use crate::Site;
 use crate::arch::{ArchHandler, Flow, Thunk};
 
@@ -28,42 +29,54 @@ pub fn thunk_origin(site: Address, code: &[u8]) -> Option<Address> {
     Some(Address((site + Offset(field as u64)).0.wrapping_add_signed(distance.into())))
 }
 
-pub(super) struct Thunks(Vec<Thunk>);
+/// The thunk of one site.
+pub(super) struct Entry {
+    /// The run that the site has to itself.
+    pub anchor: Anchor,
+    /// Where it starts in the section.
+    pub start: Offset,
+    thunk: Thunk,
+}
+
+impl Entry {
+    /// Where its no-op is in the section.
+    pub fn no_op(&self) -> Offset {
+        Offset(self.start.0 + self.thunk.site.0)
+    }
+
+    /// Appends it to the section at `address`. The branch that enters it is at `origin`.
+    pub fn write(&self, section: &mut Vec<u8>, address: Address, origin: Address) {
+        section.extend_from_slice(&self.thunk.code);
+        section.resize(self.start.0 as usize + padded_size(&self.thunk) - ORIGIN_SIZE, 0);
+        let distance = origin.distance_from(address + Offset(section.len() as u64));
+        section.extend((distance as i32).to_le_bytes());
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Thunks {
+    /// In the order of their sites.
+    pub entries: Vec<Entry>,
+    pub size: u64,
+}
 
 impl Thunks {
-    pub fn new(sites: &[LiveSite]) -> Self {
-        Self(sites.iter().filter_map(|live| thunk_for(live.handler, live.site)).collect())
+    pub fn new(sites: &LiveSites) -> Self {
+        let mut thunks = Self::default();
+        for (anchor, run) in sites.anchors() {
+            if run.needs_thunk
+                && let Some(thunk) = thunk_for(run.handler, &run.sites[0])
+            {
+                let start = Offset(thunks.size);
+                thunks.size += padded_size(&thunk) as u64;
+                thunks.entries.push(Entry { anchor, start, thunk });
+            }
+        }
+        thunks
     }
 
-    pub fn size(&self) -> u64 {
-        self.0.iter().map(padded_size).sum::<usize>() as u64
-    }
-
-    pub fn placed(&self, address: Address) -> Placed<'_> {
-        Placed { left: self.0.iter(), address, bytes: Vec::new() }
-    }
-}
-
-/// The section being written.
-pub(super) struct Placed<'t> {
-    left: std::slice::Iter<'t, Thunk>,
-    address: Address,
-    bytes: Vec<u8>,
-}
-
-impl Placed<'_> {
-    /// Writes the thunk of the next such site, which is at `origin`. Returns the addresses of its entry and its no-op.
-    pub fn next(&mut self, origin: Address) -> (Address, Address) {
-        let (start, entry) = (self.bytes.len(), self.address + Offset(self.bytes.len() as u64));
-        let Some(thunk) = self.left.next() else { return (entry, entry) };
-        self.bytes.extend_from_slice(&thunk.code);
-        self.bytes.resize(start + padded_size(thunk) - ORIGIN_SIZE, 0);
-        let distance = origin.distance_from(self.address + Offset(self.bytes.len() as u64));
-        self.bytes.extend((distance as i32).to_le_bytes());
-        (entry, entry + thunk.site)
-    }
-
-    pub fn into_bytes(self) -> Option<Vec<u8>> {
-        Some(self.bytes).filter(|bytes| !bytes.is_empty())
+    /// Among the entries. None for plain calls.
+    pub fn position_of(&self, anchor: Anchor) -> Option<usize> {
+        self.entries.binary_search_by_key(&anchor, |entry| entry.anchor).ok()
     }
 }

@@ -3,7 +3,6 @@
 //! Mach-O has no COMDAT. A linker cuts each section at its symbols, and keeps or drops the parts one by one, so those
 //! are the pieces here. The two pseudo-probe sections have no symbols, and are cut into their entries.
 
-use foldhash::HashMap;
 use memchr::memmem;
 use probelink_comdat::pseudo::ByteOrder;
 use probelink_comdat::{Alignment, Offset, Piece, PieceIndex, Section, SectionIndex};
@@ -32,13 +31,37 @@ pub(super) fn probes(file: &MachO) -> Probes {
     }
 }
 
+/// A DTrace symbol. Only that of a site may have relocations; of the others, the text serves the error.
+type Target<'a> = Result<SiteSymbol<'a>, &'a str>;
+
+/// The stretch of the symbol table from its first DTrace symbol to its last. Assemblers sort them side by side.
+#[derive(Default)]
+struct DtraceSymbols<'a> {
+    first: u32,
+    targets: Vec<Option<Target<'a>>>,
+}
+
+impl<'a> DtraceSymbols<'a> {
+    /// They must come in the order of the table.
+    fn push(&mut self, index: SymbolIndex, target: Target<'a>) {
+        if self.targets.is_empty() {
+            self.first = index.0;
+        }
+        self.targets.resize((index.0 - self.first) as usize, None);
+        self.targets.push(Some(target));
+    }
+
+    fn get(&self, index: SymbolIndex) -> Option<&Target<'a>> {
+        self.targets.get(index.0.wrapping_sub(self.first) as usize)?.as_ref()
+    }
+}
+
 struct State<'f, 'a> {
     file: &'f MachO<'a>,
     object: Object<'a>,
     /// For each piece so far, the best of its names.
     names: Vec<&'a [u8]>,
-    /// Every DTrace symbol. Only those of sites may have relocations.
-    dtrace: HashMap<SymbolIndex, Result<SiteSymbol<'a>, &'a str>>,
+    dtrace: DtraceSymbols<'a>,
     budget: Budget,
 }
 
@@ -50,7 +73,7 @@ pub(super) fn read<'a>(name: &str, bytes: &'a [u8], handler: Option<&'a dyn Arch
     let mut object = Object::new(name, handler.or(arch::for_cpu_type(file.cpu().family)));
     object.target.get_or_insert_with(|| file.cpu().to_string());
     let mut state =
-        State { file: &file, object, names: Vec::new(), dtrace: HashMap::default(), budget: Budget(bytes.len()) };
+        State { file: &file, object, names: Vec::new(), dtrace: DtraceSymbols::default(), budget: Budget(bytes.len()) };
 
     let mut defined = vec![Vec::new(); file.sections().len()];
     for symbol in file.symbols() {
@@ -81,7 +104,7 @@ pub(super) fn read<'a>(name: &str, bytes: &'a [u8], handler: Option<&'a dyn Arch
             state.find_sites(index, header)?;
         }
     }
-    if let Some(symbol) = file.indirect_symbols().find_map(|index| state.dtrace.get(&index)) {
+    if let Some(symbol) = file.indirect_symbols().find_map(|index| state.dtrace.get(index)) {
         let symbol = symbol.map_or_else(|text| text, |site| site.as_str());
         return Err(Fault::Located(state.object.site_error(
             symbol,
@@ -105,10 +128,10 @@ impl<'a> State<'_, 'a> {
         let parsed =
             Symbol::parse(symbol.name()).map_err(|cause| Error::Symbol { object: self.object.name().into(), cause })?;
         match parsed {
-            Some(Symbol::Site(site)) => _ = self.dtrace.insert(symbol.index, Ok(site)),
+            Some(Symbol::Site(site)) => self.dtrace.push(symbol.index, Ok(site)),
             Some(Symbol::Type(facts)) => {
                 self.object.add_type_symbol(facts);
-                self.dtrace.insert(symbol.index, Err(facts.as_str()));
+                self.dtrace.push(symbol.index, Err(facts.as_str()));
             }
             None => {}
         }
@@ -161,16 +184,18 @@ impl<'a> State<'_, 'a> {
     }
 
     fn find_sites(&mut self, section: SectionIndex, header: &macho::Section) -> Result<(), Fault> {
-        if self.dtrace.is_empty() {
+        if self.dtrace.targets.is_empty() {
             return Ok(());
         }
+        let is_site = |entry: &macho::Relocation| entry.symbol.is_some_and(|index| self.dtrace.get(index).is_some());
+        self.object.sites.reserve(self.file.relocations(header)?.filter(is_site).count());
         let is_arm64 = matches!(self.file.cpu().family, Cpu::ARM64 | Cpu::ARM64_32);
         let mut after_addend = false;
         let mut hint = PieceIndex(self.names.len() as u32);
         for entry in self.file.relocations(header)? {
             self.budget.spend(1)?;
             let has_addend = std::mem::replace(&mut after_addend, is_arm64 && entry.kind == ARM64_RELOC_ADDEND);
-            let Some(&symbol) = entry.symbol.and_then(|index| self.dtrace.get(&index)) else { continue };
+            let Some(&symbol) = entry.symbol.and_then(|index| self.dtrace.get(index)) else { continue };
             let Some(piece) = self.piece_at(section, entry.offset, hint) else {
                 return damaged("a relocation is outside its section");
             };

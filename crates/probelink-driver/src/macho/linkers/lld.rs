@@ -7,6 +7,7 @@ use std::path::Path;
 use probelink_formats::macho::Cpu;
 
 use super::{Linker, Run, Session, Universe, common_flags};
+use crate::macho::reserve::Timing;
 
 const DEFAULT_HEADER_PADDING: u64 = 32;
 const SIGNATURE_COMMAND_SIZE: u64 = 16;
@@ -31,10 +32,26 @@ fn padding_for_signing(session: &Session, run: &Run) -> Option<u64> {
 }
 
 impl Linker for Lld {
+    fn can_wait_for_room(&self) -> bool {
+        true
+    }
+
+    /// For other systems, and when asked to, lld writes the size of `__TEXT` into a signature or an encryption command.
+    fn takes_hollow_room(&self, session: &Session) -> bool {
+        let invocation = session.invocation;
+        let is_for_macos = invocation.platform().is_some_and(|own| own.is_macos());
+        is_for_macos && !invocation.has("-adhoc_codesign") && !invocation.has("-encryptable")
+    }
+
     fn arguments(&self, session: &Session, _universe: &Universe, run: &Run) -> Vec<OsString> {
         let mut flags = common_flags(session, run);
         if let Some(padding) = padding_for_signing(session, run) {
             flags.extend(["-no_adhoc_codesign".into(), "-headerpad".into(), format!("{padding:x}").into()]);
+        }
+        match &run.reservation.timing {
+            Timing::Early => {}
+            Timing::Late(gate) => flags.extend(["-filelist".into(), gate.path.clone().into()]),
+            Timing::AfterLto(top_up) => flags.extend(top_up.flags()),
         }
         // If the link has to be repeated, ThinLTO then compiles nothing.
         if run.lto.is_some() && !session.invocation.has("-cache_path_lto") {

@@ -48,6 +48,16 @@ pub(crate) trait Linker {
         Ok(())
     }
 
+    /// Whether it reads its files in lld's order, and so waits at a [gate](super::gate).
+    fn can_wait_for_room(&self) -> bool {
+        false
+    }
+
+    /// Whether zero-filled sections in `__TEXT` give an image that `fill_out` can make whole.
+    fn takes_hollow_room(&self, _session: &Session) -> bool {
+        false
+    }
+
     fn arguments(&self, session: &Session, universe: &Universe, run: &Run) -> Vec<OsString>;
 
     /// What it needs in order not to stop at the first probe.
