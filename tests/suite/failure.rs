@@ -151,3 +151,14 @@ fn links_in_one_folder_do_not_collide() {
     outputs.iter().for_each(|output| assert!(work.probelink("check").arg(output).ok().contains("3 sites")));
     assert_eq!(work.names(), ["a", "b", "linker", "main.o", "same"]);
 }
+
+#[test]
+fn a_linker_that_would_wait_for_us_does_not_outlive_us() {
+    let work = Work::with(Fixture::named("full-lto").inputs(ARM64));
+    work.script("ld64.lld", "echo $$ > new; mv new pid; exec sleep 600");
+    let command = work.probelink("link --linker ./ld64.lld --").args(RustLld.arguments(ARM64, "main.o"));
+    let (mut child, linker) = start_slow_link(&work, command);
+    child.kill().unwrap();
+    child.wait().unwrap();
+    reaches(linker, "Z");
+}

@@ -6,6 +6,7 @@ mod check;
 mod damage;
 mod dtrace;
 mod failure;
+mod large;
 mod layout;
 mod link;
 mod map_faults;

@@ -121,6 +121,16 @@ fn words() -> Vec<OsString> {
     words
 }
 
+/// Every compile passes through here, and is spared the time of building the whole command line.
+fn parse(mut words: Vec<OsString>) -> Cli {
+    let command = match &words[..] {
+        [_, name, dashes, ..] if name == "cc" && dashes == "--" => Command::Cc,
+        [_, name, dashes, ..] if name == "c++" && dashes == "--" => Command::Cxx,
+        _ => return Cli::parse_from(words),
+    };
+    Cli { verbose: 0, command: command(compiler::Arguments { arguments: words.split_off(3) }) }
+}
+
 fn start_log(verbose: u8) {
     let filter = match verbose {
         0 => std::env::var("RUST_LOG").ok().and_then(|filter| filter.parse::<Targets>().ok()),
@@ -175,7 +185,7 @@ fn keep_freed_memory() {
 
 fn main() -> ExitCode {
     keep_freed_memory();
-    let cli = Cli::parse_from(words());
+    let cli = parse(words());
     start_log(cli.verbose);
     run(cli.command).unwrap_or_else(|error| {
         // The reader of a pipe has seen all that it wants.

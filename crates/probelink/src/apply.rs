@@ -42,7 +42,7 @@ pub fn apply<'a>(name: &str, bytes: &'a [u8]) -> Result<Cow<'a, [u8]>, Error> {
                 RelocationChange::Retarget(name.into_bytes())
             }
         };
-        changes.insert((piece.section, Offset(piece.offset.0 + site.relocation.0)), change);
+        changes.insert((piece.section, Offset(piece.offset.0 + u64::from(site.relocation))), change);
     }
     let mut thunks = NamedThunks::default();
     for (name, (handler, site)) in needed_thunks {

@@ -46,8 +46,8 @@ pub struct Site<'a> {
     pub piece: PieceIndex,
     /// The instruction.
     pub branch: Branch,
-    /// The place of its relocation in the piece.
-    pub(crate) relocation: Offset,
+    /// The place of its relocation in the piece, for `apply`. Mach-O has 32 bits for it.
+    pub(crate) relocation: u32,
 }
 
 /// A piece made of pseudo-probe records.
@@ -173,7 +173,7 @@ impl<'a> Object<'a> {
         });
         let branch = checked.map_err(|cause| self.site_error(symbol.as_str(), function, relocation.offset, cause))?;
         self.is_checked = false;
-        self.sites.push(Site { symbol, function, piece, branch, relocation: relocation.offset });
+        self.sites.push(Site { symbol, function, piece, branch, relocation: relocation.offset.0 as u32 });
         Ok(())
     }
 

@@ -5,6 +5,7 @@ pub mod elf;
 mod fixture;
 mod installation;
 mod run;
+pub mod sites;
 mod target;
 pub mod tools;
 pub mod windows;

@@ -6,6 +6,7 @@ mod debug;
 mod differential;
 mod embedded;
 mod inputs;
+mod large;
 mod notes;
 mod profile;
 mod programs;

@@ -7,12 +7,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use generate::Shape;
 use measure::{HEADINGS, Side, compare};
 use object::{Object, ObjectSection};
 use probelink::Reader;
 use probelink_files::Files;
 use rayon::prelude::*;
+use testkit::sites::{self, Shape};
 use testkit::{Run, Work, files_in, repository, run, tools, windows};
 
 use crate::{built, cargo, dist, install};
@@ -80,7 +80,7 @@ impl Bench {
     }
 
     fn bare_sites(&self, name: &str, shape: Shape) -> Result<()> {
-        self.against_lld(name, "-dylib", &generate::sites(&self.work.path("sites"), shape)?)
+        self.against_lld(name, "-dylib", &sites::bare(&self.work.path("sites"), shape)?)
     }
 
     fn inlined_sites(&self, name: &str, lto: &str) -> Result<()> {
@@ -157,7 +157,7 @@ impl Bench {
     fn more_sites(&self, name: &str, shapes: [Shape; 2]) -> Result<()> {
         let [large, small] = shapes.map(|shape| {
             let folder = format!("{}x{}", shape.objects, shape.functions);
-            anyhow::Ok(self.our_link("-dylib", &generate::sites(&self.work.path(&folder), shape)?, &folder))
+            anyhow::Ok(self.our_link("-dylib", &sites::bare(&self.work.path(&folder), shape)?, &folder))
         });
         compare(name, self.rounds, large?, small?)
     }

@@ -30,7 +30,7 @@ const LLD: &str = "ld64.lld";
 pub struct Arguments {
     /// The compiler's own arguments
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-    arguments: Vec<OsString>,
+    pub arguments: Vec<OsString>,
 }
 
 fn may_link(arguments: &[OsString]) -> bool {

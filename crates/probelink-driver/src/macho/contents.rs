@@ -1,10 +1,11 @@
 //! A Mach-O object, indexed for the questions that accounting asks.
 
+use std::cmp::Reverse;
 use std::sync::OnceLock;
 
-use probelink::arch::{Branch, Relocation};
+use probelink::arch::{Branch, Mode, Relocation};
 use probelink::comdat::SectionIndex;
-use probelink::{Binding, Definition, Object, Offset, PieceIndex, Reader, Site};
+use probelink::{Binding, Definition, Object, Offset, PieceIndex, Reader, Site, SiteKind};
 use probelink_formats::FormatError;
 use probelink_formats::macho::{self, MachO};
 
@@ -24,9 +25,21 @@ pub(crate) struct Reference {
     pub to: Option<PieceIndex>,
 }
 
+/// What it takes to find a site's no-op in an image. It is a seventh of the size of the site.
+#[derive(Clone, Copy)]
+pub(crate) struct Spot {
+    /// A position among the object's sites.
+    site: u32,
+    /// Of the branch, in its piece. Mach-O's relocations reach no further than 32 bits.
+    pub start: u32,
+    pub size: u8,
+    pub mode: Mode,
+    pub kind: SiteKind,
+}
+
 #[derive(Clone, Copy, Default)]
 struct PieceFacts {
-    /// Where its sites start in `Contents::sites_by_piece`.
+    /// Where its sites start in `Contents::spots`.
     first_site: u32,
     site_count: u32,
     has_records: bool,
@@ -38,31 +51,38 @@ pub(crate) struct Contents<'a> {
     bytes: &'a [u8],
     names: OnceLock<Names<'a, DefinitionIndex>>,
     pieces: Vec<PieceFacts>,
-    /// Positions among the object's sites.
-    sites_by_piece: Vec<u32>,
+    /// By piece.
+    spots: Vec<Spot>,
     sections_with_probes: Vec<SectionIndex>,
     /// By piece and offset.
     references: OnceLock<Result<Vec<Reference>, probelink::Error>>,
+}
+
+/// Also notes in `pieces` where the spots of each are.
+fn spots_by_piece(object: &Object, pieces: &mut [PieceFacts]) -> Vec<Spot> {
+    let mut all = Vec::with_capacity(object.sites().len());
+    for (index, Site { piece, branch, symbol, .. }) in (0..).zip(object.sites()) {
+        let start = branch.start.0 as u32;
+        let size = branch.code.len() as u8;
+        all.push((*piece, Spot { site: index, start, size, mode: branch.mode, kind: symbol.kind() }));
+    }
+    // Compilers list relocations downwards, so this mostly finds nothing to move.
+    all.sort_by_key(|&(piece, _)| Reverse(piece));
+    let mut first_site = 0;
+    for run in all.chunk_by(|a, b| a.0 == b.0) {
+        let facts = &mut pieces[run[0].0.0 as usize];
+        facts.first_site = first_site;
+        facts.site_count = run.len() as u32;
+        first_site += facts.site_count;
+    }
+    all.iter().map(|&(_, spot)| spot).collect()
 }
 
 impl<'a> Contents<'a> {
     pub fn read(name: &str, bytes: &'a [u8]) -> Result<Self, probelink::Error> {
         let object = Reader::new().read(name, bytes)?;
         let mut pieces = vec![PieceFacts::default(); object.pieces().len()];
-        for site in object.sites() {
-            pieces[site.piece.0 as usize].site_count += 1;
-        }
-        let mut end = 0;
-        for piece in &mut pieces {
-            end += piece.site_count;
-            piece.first_site = end;
-        }
-        let mut sites_by_piece = vec![0; object.sites().len()];
-        for (index, site) in object.sites().iter().enumerate().rev() {
-            let piece = &mut pieces[site.piece.0 as usize];
-            piece.first_site -= 1;
-            sites_by_piece[piece.first_site as usize] = index as u32;
-        }
+        let spots = spots_by_piece(&object, &mut pieces);
         for owner in object.record_pieces().filter_map(|record| object[record].parent) {
             pieces[owner.0 as usize].has_records = true;
         }
@@ -76,7 +96,7 @@ impl<'a> Contents<'a> {
             }
         }
         let (names, references) = Default::default();
-        Ok(Self { object, bytes, names, pieces, sites_by_piece, sections_with_probes, references })
+        Ok(Self { object, bytes, names, pieces, spots, sections_with_probes, references })
     }
 
     pub fn names(&self) -> &Names<'a, DefinitionIndex> {
@@ -102,9 +122,17 @@ impl<'a> Contents<'a> {
     }
 
     pub fn sites_of(&self, piece: PieceIndex) -> impl ExactSizeIterator<Item = &Site<'a>> {
+        self.spots_of(piece).map(|(site, _)| site)
+    }
+
+    pub fn spots_of(&self, piece: PieceIndex) -> impl ExactSizeIterator<Item = (&Site<'a>, Spot)> {
         let facts = self.pieces[piece.0 as usize];
-        let indexes = &self.sites_by_piece[facts.first_site as usize..][..facts.site_count as usize];
-        indexes.iter().map(|&index| &self.object.sites()[index as usize])
+        let spots = &self.spots[facts.first_site as usize..][..facts.site_count as usize];
+        spots.iter().map(|&spot| (&self.object.sites()[spot.site as usize], spot))
+    }
+
+    pub fn count_with_probes(&self) -> usize {
+        self.pieces().filter(|&piece| self.has_probes(piece)).count()
     }
 
     pub fn has_sites(&self, piece: PieceIndex) -> bool {

@@ -33,12 +33,7 @@ impl<'p, 'a> Forecast<'p, 'a> {
         let made = Pass::new(objects.into_iter().collect::<Option<Vec<_>>>()?, options).ok()?;
         let pass = pass.get_or_init(|| made);
         let plan = pass.plan(&pass.resolve_weak_definitions()).ok()?;
-        let mut pieces: Vec<PieceId> = Vec::new();
-        for (piece, _) in plan.sites() {
-            if pieces.last() != Some(&piece) {
-                pieces.push(piece);
-            }
-        }
+        let pieces = plan.pieces_with_sites().collect();
         Some(Self { units, plan, pieces })
     }
 

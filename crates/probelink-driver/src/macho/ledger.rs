@@ -5,12 +5,13 @@
 //! takes only a closed ledger, so a function that cannot be found is never taken for dead.
 
 use foldhash::HashMap;
+use probelink::arch::ArchHandler;
 use probelink::comdat::PerPiece;
 use probelink::{Address, Liveness, Object, ObjectId, Pass, PieceId, Site};
 use probelink_formats::macho::MachO;
 use rayon::prelude::*;
 
-use super::Contents;
+use super::contents::{Contents, Spot};
 use crate::Error;
 use crate::inputs::Unit;
 
@@ -47,12 +48,14 @@ pub(crate) enum SiteForm<'s> {
 
 impl SiteForm<'_> {
     /// `code` is the image's, from the start of the site's function at `function`.
-    fn holds(&self, object: &Object, site: &Site, function: Address, code: &[u8]) -> bool {
-        let found = code.get(site.branch.start.0 as usize..).and_then(|rest| rest.get(..site.branch.code.len()));
-        let (Some(found), Some(handler)) = (found, object.handler()) else { return false };
+    #[inline]
+    fn holds(&self, handler: &dyn ArchHandler, site: &Site, spot: Spot, function: Address, code: &[u8]) -> bool {
+        let Some(found) = code.get(spot.start as usize..).and_then(|rest| rest.get(..spot.size.into())) else {
+            return false;
+        };
         match self {
             Self::NoOp => {
-                let no_op = handler.no_op(site.branch.mode, site.symbol.kind());
+                let no_op = handler.no_op(spot.mode, spot.kind);
                 no_op.starts(&found[found.len().saturating_sub(no_op.len())..])
             }
             Self::BranchTo(stubs) => stubs.get(site.symbol.as_str().as_bytes()).is_some_and(|&stub| {
@@ -81,6 +84,8 @@ pub(crate) struct Ledger<'i, 'a> {
     states: PerPiece<State>,
     /// The pieces with probes that were placed, with their addresses.
     placed: Vec<(Address, PieceId)>,
+    /// How many pieces have probes.
+    count: usize,
 }
 
 impl<'i, 'a> Ledger<'i, 'a> {
@@ -89,7 +94,14 @@ impl<'i, 'a> Ledger<'i, 'a> {
         let contents: Vec<_> = units.par_iter().map(|unit| unit.contents()).collect();
         let contents = contents.into_iter().collect::<Result<Vec<_>, _>>()?;
         let objects: Vec<&Object> = contents.iter().map(|contents| &contents.object).collect();
-        Ok(Self { states: PerPiece::new(&objects, State::Open), units, contents, placed: Vec::new() })
+        let count = contents.iter().map(|contents| contents.count_with_probes()).sum();
+        Ok(Self {
+            states: PerPiece::new(&objects, State::Open),
+            units,
+            contents,
+            placed: Vec::with_capacity(count),
+            count,
+        })
     }
 
     pub fn contents(&self, object: ObjectId) -> &'i Contents<'a> {
@@ -126,6 +138,11 @@ impl<'i, 'a> Ledger<'i, 'a> {
         all.filter(|&piece| self.is_open(piece) && self.has_probes(piece)).collect()
     }
 
+    /// Quick in the usual case, in which all were placed.
+    pub fn has_open_pieces(&self) -> bool {
+        self.placed.len() < self.count && !self.open_pieces().is_empty()
+    }
+
     pub fn placed_pieces(&self) -> impl Iterator<Item = (Address, PieceId)> {
         self.placed.iter().copied()
     }
@@ -143,9 +160,12 @@ impl<'i, 'a> Ledger<'i, 'a> {
 
     /// A site of `piece` that the image does not hold, if the piece is at `address`.
     pub fn missing_site(&self, piece: PieceId, address: Address, linked: &Linked) -> Option<&'i Site<'a>> {
-        let object = &self.contents(piece.object).object;
+        let contents = self.contents(piece.object);
         let code = linked.code_at(address);
-        self.sites_of(piece).find(|site| !linked.form.holds(object, site, address, code))
+        let holds = |&(site, spot): &(&Site, Spot)| {
+            contents.object.handler().is_some_and(|handler| linked.form.holds(handler, site, spot, address, code))
+        };
+        contents.spots_of(piece.piece).find(|found| !holds(found)).map(|(site, _)| site)
     }
 
     pub fn unaccounted(&self, piece: PieceId, reason: impl Into<String>) -> Error {
@@ -192,19 +212,23 @@ impl<'i, 'a> Ledger<'i, 'a> {
         linked: &Linked,
         explain: impl FnOnce(&Self, PieceId) -> Error,
     ) -> Result<Closed<'i, 'a>, Error> {
-        if let Some(&piece) = self.open_pieces().first() {
-            return Err(explain(&self, piece));
+        if self.has_open_pieces() {
+            return Err(explain(&self, self.open_pieces()[0]));
         }
-        let mut placed = std::mem::take(&mut self.placed);
-        placed.sort_by_key(|&(address, _)| address);
-        let mut kept = Vec::with_capacity(placed.len());
-        for sharing in placed.chunk_by(|a, b| a.0 == b.0) {
-            kept.push(self.fold(sharing)?);
+        let mut kept = std::mem::take(&mut self.placed);
+        kept.sort_by_key(|&(address, _)| address);
+        let mut folded = Vec::new();
+        for sharing in kept.chunk_by(|a, b| a.0 == b.0).filter(|sharing| sharing.len() > 1) {
+            folded.extend(self.fold(sharing)?);
+        }
+        if !folded.is_empty() {
+            kept.retain(|&(_, piece)| self.states[piece] != State::Folded);
         }
         let is_suspect = |&&(address, piece): &&(Address, PieceId)| {
             self.stated_size(piece) < self.size_of(piece) || self.missing_site(piece, address, linked).is_some()
         };
         let suspects: Vec<_> = kept.par_iter().with_min_len(4096).filter(is_suspect).copied().collect();
+        let has_suspects = !suspects.is_empty();
         for (address, piece) in suspects {
             if self.is_thunk(piece, address, &kept, linked) {
                 self.states[piece] = State::FoldedBehindThunk;
@@ -217,10 +241,10 @@ impl<'i, 'a> Ledger<'i, 'a> {
                 )));
             }
         }
-        let is_kept = |&piece: &PieceId| matches!(self.states[piece], State::Placed(_));
-        let kept = kept.into_iter().map(|(_, piece)| piece).filter(is_kept).collect();
-        let folded =
-            placed.into_iter().map(|(_, piece)| piece).filter(|&piece| self.states[piece] == State::Folded).collect();
+        if has_suspects {
+            kept.retain(|&(_, piece)| self.states[piece] != State::FoldedBehindThunk);
+        }
+        let kept = kept.into_iter().map(|(_, piece)| piece).collect();
         Ok(Closed { ledger: self, kept, folded, sites_are_no_ops: matches!(linked.form, SiteForm::NoOp) })
     }
 
@@ -229,10 +253,12 @@ impl<'i, 'a> Ledger<'i, 'a> {
     }
 
     /// Of the pieces at one address, the linker kept the one to which it gives a size, and folded the others into it.
-    fn fold(&mut self, sharing: &[(Address, PieceId)]) -> Result<(Address, PieceId), Error> {
+    /// Returns those.
+    fn fold(&mut self, sharing: &[(Address, PieceId)]) -> Result<Vec<PieceId>, Error> {
         let sized = sharing.iter().find(|&&(_, piece)| self.stated_size(piece) > 0);
         let &(address, kept) = sized.unwrap_or(&sharing[0]);
-        for &(_, piece) in sharing.iter().filter(|&&(_, piece)| piece != kept) {
+        let others: Vec<PieceId> = sharing.iter().map(|&(_, piece)| piece).filter(|&piece| piece != kept).collect();
+        for &piece in &others {
             if self.stated_size(piece) > 0 || !self.same_sites(piece, kept) {
                 let other = self.contents(kept.object).name_of(kept.piece).escape_ascii();
                 return Err(
@@ -241,7 +267,7 @@ impl<'i, 'a> Ledger<'i, 'a> {
             }
             self.states[piece] = State::Folded;
         }
-        Ok((address, kept))
+        Ok(others)
     }
 
     /// Whether all that the image has of `piece` is a branch to code with the same sites. `kept` is by address.

@@ -90,6 +90,10 @@ impl Pools {
         Ok(Self([Pool::find(image, reservation, true)?, Pool::find(image, reservation, false)?]))
     }
 
+    pub fn sections(&self) -> Vec<SectionIndex> {
+        self.0.iter().flat_map(|pool| &pool.sections).copied().collect()
+    }
+
     pub fn hollow_sections(&self) -> &[SectionIndex] {
         &self.0[1].hollow
     }

@@ -3,8 +3,9 @@
 //! Generated sections can be many times the size of the code. So each is made in a buffer, hashed for the signature
 //! and written straight to the file, on all cores. The rest are small edits to a private mapping.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 
 use probelink::section_names::{MACHO_DESCRIPTORS, MACHO_RECORDS, MACHO_SEGMENT};
 use probelink::{GeneratedIndex, GeneratedSection, Offset, Patch, Placed, Streams};
@@ -17,7 +18,7 @@ use super::pool::{Pools, Slot};
 use super::reserve::Timing;
 use super::{Run, Session, side_files};
 use crate::Error;
-use crate::scratch::{remove, write_edits};
+use crate::scratch::{apply_edits, remove, write_edits};
 
 /// All that goes into the image.
 pub(super) struct Writer<'w> {
@@ -34,6 +35,23 @@ pub(super) struct Writer<'w> {
     pub streams: Option<Streams>,
 }
 
+fn write_sections(
+    placed: &Placed,
+    slots: &[Slot],
+    file: &File,
+    will_sign: bool,
+    output: &Path,
+) -> Result<Vec<Written>, Error> {
+    let write_one = |buffer: &mut Vec<u8>, (index, slot): (usize, &Slot)| {
+        placed.write_section(GeneratedIndex(index), buffer)?;
+        file.write_all_at(buffer, slot.offset.0).at(output)?;
+        Ok(Written::new(slot.offset, buffer, will_sign))
+    };
+    // Collected first, so that the error does not depend on the threads.
+    let written: Vec<_> = slots.par_iter().enumerate().with_max_len(1).map_init(Vec::new, write_one).collect();
+    written.into_iter().collect()
+}
+
 impl Writer<'_> {
     /// `image` is as the linker left it.
     pub fn write(self, image: &MachO) -> Result<(), Error> {
@@ -41,14 +59,29 @@ impl Writer<'_> {
         let Session { scratch, invocation, .. } = self.session;
         let output = &invocation.output;
         let will_sign = image.is_signed() || self.signing_identifier().is_some();
-        let written = rayon::in_place_scope(|scope| {
-            // A large map takes time to remove, which is best not left for the end.
-            if let Some(map) = side_files::own_map(self.session) {
-                scope.spawn(move |_| remove(&map));
-            }
-            self.make_whole(image)?;
-            self.write_sections(will_sign)
-        })?;
+        let hollow = self.pools.hollow_sections();
+        // An image with hollow rooms is copied into a new file, around them.
+        let copy =
+            (!hollow.is_empty()).then(|| fill_out(image, hollow, &self.pools.sections())).transpose().at(output)?;
+        let path = if copy.is_some() { scratch.path("whole") } else { scratch.image().to_owned() };
+        let file = File::options().write(true).create(true).truncate(false).open(&path).at(output)?;
+        let own_map = side_files::own_map(self.session);
+        let (written, copied) = rayon::join(
+            || write_sections(&self.placed, &self.slots, &file, will_sign, output),
+            || {
+                // A large map takes time to remove, which is best not left for the end.
+                if let Some(map) = own_map {
+                    remove(&map);
+                }
+                copy.as_ref().map_or(Ok(()), |copy| apply_edits(&file, copy))
+            },
+        );
+        let written = written?;
+        copied.at(output)?;
+        if copy.is_some() {
+            file.set_permissions(scratch.image().metadata().at(output)?.permissions()).at(output)?;
+            put_in_place(&path, scratch.image()).at(output)?;
+        }
 
         let mut bytes = map_private(scratch.image())?;
         let places = self.places_of_patches(&MachO::parse(&bytes).at(output)?)?;
@@ -58,36 +91,6 @@ impl Writer<'_> {
 
     fn signing_identifier(&self) -> Option<&[u8]> {
         self.session.linker.signing_identifier(self.session, self.run)
-    }
-
-    /// Gives hollow rooms their bytes.
-    fn make_whole(&self, image: &MachO) -> Result<(), Error> {
-        let Session { scratch, invocation, .. } = self.session;
-        if self.pools.hollow_sections().is_empty() {
-            return Ok(());
-        }
-        let edits = fill_out(image, self.pools.hollow_sections()).at(&invocation.output)?;
-        let whole = scratch.path("whole");
-        let replace = || {
-            write_edits(&whole, &edits)?;
-            fs::set_permissions(&whole, scratch.image().metadata()?.permissions())?;
-            put_in_place(&whole, scratch.image())
-        };
-        Ok(replace().at(&invocation.output)?)
-    }
-
-    fn write_sections(&self, will_sign: bool) -> Result<Vec<Written>, Error> {
-        let output = &self.session.invocation.output;
-        let file = File::options().write(true).open(self.session.scratch.image()).at(output)?;
-        let placed = &self.placed;
-        let write_one = |buffer: &mut Vec<u8>, (index, slot): (usize, &Slot)| {
-            placed.write_section(GeneratedIndex(index), buffer)?;
-            file.write_all_at(buffer, slot.offset.0).at(output)?;
-            Ok(Written::new(slot.offset, buffer, will_sign))
-        };
-        // Collected first, so that the error does not depend on the threads.
-        let written: Vec<_> = self.slots.par_iter().enumerate().with_max_len(1).map_init(Vec::new, write_one).collect();
-        written.into_iter().collect()
     }
 
     fn places_of_patches(&self, image: &MachO) -> Result<Vec<Offset>, Error> {

@@ -26,6 +26,13 @@ pub struct Place {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Anchor(pub u32);
 
+/// A site's symbol, as one [`Builder`] knows it.
+#[derive(Debug, Clone, Copy)]
+pub struct KnownSymbol {
+    probe: usize,
+    kind: SiteKind,
+}
+
 /// Something that Apple's linker refuses or passes over, and that still gives a usable DOF.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -97,8 +104,6 @@ pub struct Builder<'a> {
     probes: Vec<PendingProbe<'a>>,
     probe_of_name: HashMap<&'a str, usize>,
     probe_of_symbol: HashMap<&'a str, usize>,
-    /// The same by the address and length of the symbol's text, which are quicker to hash and to compare.
-    probe_of_address: HashMap<(usize, usize), usize>,
     functions: Functions<'a>,
     site_count: usize,
     warnings: Vec<Warning>,
@@ -116,7 +121,6 @@ impl<'a> Builder<'a> {
             probes: Vec::new(),
             probe_of_name: HashMap::default(),
             probe_of_symbol: HashMap::default(),
-            probe_of_address: HashMap::default(),
             functions: Functions::default(),
             site_count: 0,
             warnings: Vec::new(),
@@ -156,35 +160,27 @@ impl<'a> Builder<'a> {
 
     /// Adds a site inside the function whose symbol is `function`.
     pub fn add_site(&mut self, symbol: SiteSymbol<'a>, function: &'a [u8]) -> Result<SiteIndex, Error> {
-        self.add_placed_site(symbol, function, Place { anchor: Anchor(self.site_count as u32), displacement: 0 })
+        let known = self.know(symbol)?;
+        Ok(self.add_placed_site(known, function, Place { anchor: Anchor(self.site_count as u32), displacement: 0 }))
+    }
+
+    /// Takes in the symbol of the next site. The result serves every later site that has it.
+    pub fn know(&mut self, symbol: SiteSymbol<'a>) -> Result<KnownSymbol, Error> {
+        let probe = match self.probe_of_symbol.get(symbol.as_str()) {
+            Some(&probe) => probe,
+            None => self.add_symbol(symbol, SiteIndex(self.site_count))?,
+        };
+        Ok(KnownSymbol { probe, kind: symbol.kind() })
     }
 
     /// Like [`add_site`](Self::add_site), for an [`outline`](Self::outline), which will ask for the site by `place`.
+    /// `symbol` must come from this builder.
     #[inline]
-    pub fn add_placed_site(
-        &mut self,
-        symbol: SiteSymbol<'a>,
-        function: &'a [u8],
-        place: Place,
-    ) -> Result<SiteIndex, Error> {
-        let site = SiteIndex(self.site_count);
-        let text = symbol.as_str();
-        let key = (text.as_ptr().addr(), text.len());
-        let probe = match self.probe_of_address.get(&key) {
-            Some(&probe) => probe,
-            None => {
-                let probe = match self.probe_of_symbol.get(text) {
-                    Some(&probe) => probe,
-                    None => self.add_symbol(symbol, site)?,
-                };
-                self.probe_of_address.insert(key, probe);
-                probe
-            }
-        };
+    pub fn add_placed_site(&mut self, symbol: KnownSymbol, function: &'a [u8], place: Place) -> SiteIndex {
         let function = self.functions.add(function);
-        self.probes[probe].sites.push(Site::new(function, place, symbol.kind()));
+        self.probes[symbol.probe].sites.push(Site::new(function, place, symbol.kind));
         self.site_count += 1;
-        Ok(site)
+        SiteIndex(self.site_count - 1)
     }
 
     fn add_symbol(&mut self, symbol: SiteSymbol<'a>, site: SiteIndex) -> Result<usize, Error> {

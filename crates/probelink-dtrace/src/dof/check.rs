@@ -33,7 +33,10 @@ fn check_provider(provider: &Provider, problems: &mut Vec<String>) {
     ];
     problems.extend(rules.iter().filter(|rule| rule.0).map(|rule| format!("provider {name} {}", rule.1)));
     for record in &provider.records {
-        for kind in [SiteKind::Probe, SiteKind::IsEnabled].into_iter().filter(|&kind| record.sites(kind).count() > 1) {
+        for kind in [SiteKind::Probe, SiteKind::IsEnabled] {
+            if record.sites(kind).nth(1).is_none() {
+                continue;
+            }
             let mut sites: Vec<_> = record.sites(kind).collect();
             sites.sort_unstable();
             if sites.windows(2).any(|pair| pair[0] == pair[1]) {

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::outline::{OutlinedDof, Probe, Record};
 use super::{Distance, DofOffset, PROVIDER_SIZE, Place, RELOCATION_HEADER_SIZE, RELOCATION_SIZE, SiteIndex, kind};
-use super::{HEADER_SIZE, LOADABLE, MAGIC, RECORD_SIZE, SECTION_HEADER_SIZE, SLOT_SIZE, VERSIONS};
+use super::{HEADER_SIZE, LOADABLE, MAGIC, RECORD_SIZE, SECTION_HEADER_SIZE, SIZE_LIMIT, SLOT_SIZE, VERSIONS, sizes};
 use crate::DataModel;
 
 /// The header's counts of integer and tuple registers.
@@ -91,12 +91,19 @@ impl Extent {
         self
     }
 
+    /// Whether the kernel takes a DOF of this extent. Only one near the limit is laid out to tell.
     #[inline]
+    pub fn fits(self) -> bool {
+        let records = self.records * (RECORD_SIZE + RELOCATION_SIZE);
+        let varying =
+            records + self.argument_map_size + (self.slots[0] + self.slots[1]) * SLOT_SIZE + self.strings_size;
+        varying + (sizes::PER_DOF as usize) < SIZE_LIMIT || self.size() < SIZE_LIMIT
+    }
+
     pub fn size(self) -> usize {
         self.layout().strings.end
     }
 
-    #[inline]
     fn layout(self) -> Layout {
         let section_count = if self.slots[1] == 0 { 7 } else { 8 };
         let mut end = HEADER_SIZE + SECTION_HEADER_SIZE * section_count;
@@ -150,7 +157,8 @@ impl Cursor {
             return 0;
         }
         let at = self.put(dof, text);
-        self.put(dof, &[0]);
+        // The DOF starts as zeros, so the NUL is there.
+        self.written += 1;
         at
     }
 }
@@ -233,8 +241,21 @@ impl OutlinedDof<'_> {
                 let function = strings.put_string(dof, self.outline.functions[record.function.0 as usize]);
                 let [fires, tests] = record.site_counts.map(usize::from);
                 let counts = argument_count | argument_count << 8 | fires << 16;
-                let at = records.put_words(dof, [0, 0, function, name, types, translated_types, arguments]);
-                records.put_words(dof, [first_fire, counts, first_test, tests, 0]);
+                let words = [
+                    0,
+                    0,
+                    function,
+                    name,
+                    types,
+                    translated_types,
+                    arguments,
+                    first_fire,
+                    counts,
+                    first_test,
+                    tests,
+                    0,
+                ];
+                let at = records.put_words(dof, words);
                 relocations.put_words(dof, [function, RELOCATION_SETX, at, 0, 0, 0]);
                 first_fire += fires;
                 first_test += tests;

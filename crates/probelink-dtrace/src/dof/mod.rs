@@ -23,7 +23,7 @@ pub mod sizes;
 
 use std::fmt;
 
-pub use build::{Anchor, BuildError, Builder, Built, Place, SiteIndex, Warning};
+pub use build::{Anchor, BuildError, Builder, Built, KnownSymbol, Place, SiteIndex, Warning};
 pub use encode::Encoded;
 pub use outline::{Outline, OutlinedDof};
 pub use read::{Dof, Provider, Record};

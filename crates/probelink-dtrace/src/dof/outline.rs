@@ -4,7 +4,7 @@
 
 use super::encode::Extent;
 use super::instances::{Functions, Grouper, NameIndex, Numbered, Site};
-use super::{Place, SIZE_LIMIT, Warning};
+use super::{Place, Warning};
 use crate::{Attributes, DataModel, SiteKind};
 
 /// A record counts each kind of site in 16 bits.
@@ -51,7 +51,7 @@ pub(super) struct Part {
     pub extent: Extent,
 }
 
-/// The DOFs of one provider, decided and not yet written. There are several if one would reach [`SIZE_LIMIT`].
+/// The DOFs of one provider, decided and not yet written. There are several if one would reach [`SIZE_LIMIT`](super::SIZE_LIMIT).
 #[derive(Debug)]
 pub struct Outline<'a> {
     pub(super) provider: Provider<'a>,
@@ -72,20 +72,21 @@ impl<'a> Outline<'a> {
     /// `probes` are in the order in which they are written.
     pub(super) fn new(
         provider: Provider<'a>,
-        probes: Vec<(Probe, Vec<Site>)>,
+        mut probes: Vec<(Probe, Vec<Site>)>,
         functions: Functions<'a>,
         warnings: Vec<Warning>,
     ) -> Self {
         let mut grouper = Grouper::new(&functions);
-        let mut outline =
-            Self { provider, probes: Vec::new(), functions: functions.names, parts: Vec::new(), warnings };
-        for (probe, sites) in probes {
-            outline.probes.push(probe);
-            for instance in grouper.instances(&sites) {
-                outline.add_instance(instance);
+        let mut splitter = Splitter::new(provider.name, &functions.names);
+        for (index, (probe, sites)) in probes.iter_mut().enumerate() {
+            for instance in grouper.instances(&std::mem::take(sites)) {
+                splitter.add_instance(index, probe, instance);
             }
+            splitter.end_probe(index);
         }
-        outline
+        let parts = splitter.finish();
+        let probes = probes.into_iter().map(|(probe, _)| probe).collect();
+        Self { provider, probes, functions: functions.names, parts, warnings }
     }
 
     /// Its DOFs; none if there is no site.
@@ -97,49 +98,73 @@ impl<'a> Outline<'a> {
     pub fn warnings(&self) -> &[Warning] {
         &self.warnings
     }
+}
 
-    /// Adds an instance of the last probe. It takes one record, unless it has too many sites for that.
-    fn add_instance(&mut self, instance: &[Numbered]) {
+/// Fills one DOF after another.
+struct Splitter<'s> {
+    provider: &'s str,
+    functions: &'s [&'s [u8]],
+    full: Vec<Part>,
+    current: Part,
+    /// Those of the current probe, which `current` counts and does not hold yet.
+    records: Vec<Record>,
+}
+
+impl Part {
+    fn empty(provider: &str) -> Self {
+        Self { probes: Vec::new(), slots: Default::default(), extent: Extent::of_provider(provider) }
+    }
+}
+
+impl<'s> Splitter<'s> {
+    fn new(provider: &'s str, functions: &'s [&'s [u8]]) -> Self {
+        Self { provider, functions, full: Vec::new(), current: Part::empty(provider), records: Vec::new() }
+    }
+
+    /// An instance takes one record, unless it has too many sites for that.
+    #[inline]
+    fn add_instance(&mut self, index: usize, probe: &Probe, instance: &[Numbered]) {
         let function = instance[0].site.name;
-        let first_test = instance.partition_point(|own| own.site.kind == SiteKind::Probe);
+        let name = self.functions[function.0 as usize];
+        let first_test = instance.iter().take_while(|own| own.site.kind == SiteKind::Probe).count();
         let (mut fires, mut tests) = instance.split_at(first_test);
         while !fires.is_empty() || !tests.is_empty() {
             let fire_count = fires.len().min(MAX_SITES_OF_A_KIND);
             let test_count = tests.len().min(MAX_SITES_OF_A_KIND).min(MAX_SITES_OF_A_RECORD - fire_count);
-            self.add_record(function, [&fires[..fire_count], &tests[..test_count]]);
+            let record = Record { function, site_counts: [fire_count as u16, test_count as u16] };
+            let mut extent = self.current.extent.with_record(name, record);
+            if self.records.is_empty() {
+                extent = extent.with_probe(probe);
+            }
+            if !extent.fits() {
+                self.end_probe(index);
+                self.full.push(std::mem::replace(&mut self.current, Part::empty(self.provider)));
+                extent = self.current.extent.with_probe(probe).with_record(name, record);
+            }
+            self.current.extent = extent;
+            self.records.push(record);
+            for numbered in &fires[..fire_count] {
+                self.current.slots[0].push(numbered.site.place);
+            }
+            for numbered in &tests[..test_count] {
+                self.current.slots[1].push(numbered.site.place);
+            }
             fires = &fires[fire_count..];
             tests = &tests[test_count..];
         }
     }
 
-    fn add_record(&mut self, function: NameIndex, sites: [&[Numbered]; 2]) {
-        let probe = self.probes.len() - 1;
-        let record = Record { function, site_counts: sites.map(|sites| sites.len() as u16) };
-        let has_probe = |part: &Part| part.probes.last().is_some_and(|last| last.probe == probe);
-        let grown = |extent: Extent, has_probe: bool| {
-            let extent = if has_probe { extent } else { extent.with_probe(&self.probes[probe]) };
-            extent.with_record(self.functions[function.0 as usize], record)
-        };
-        let of_last_part = self.parts.last().map(|part| grown(part.extent, has_probe(part)));
-        let extent = match of_last_part {
-            Some(extent) if extent.size() < SIZE_LIMIT => extent,
-            _ => {
-                let empty = Extent::of_provider(self.provider.name);
-                self.parts.push(Part { probes: Vec::new(), slots: Default::default(), extent: empty });
-                grown(empty, false)
-            }
-        };
+    fn end_probe(&mut self, probe: usize) {
+        if !self.records.is_empty() {
+            self.current.probes.push(ProbeRecords { probe, records: self.records.clone() });
+            self.records.clear();
+        }
+    }
 
-        let Some(part) = self.parts.last_mut() else { return };
-        part.extent = extent;
-        match part.probes.last_mut() {
-            Some(last) if last.probe == probe => last.records.push(record),
-            _ => part.probes.push(ProbeRecords { probe, records: vec![record] }),
+    fn finish(mut self) -> Vec<Part> {
+        if !self.current.probes.is_empty() {
+            self.full.push(self.current);
         }
-        for (slots, sites) in part.slots.iter_mut().zip(sites) {
-            for numbered in sites {
-                slots.push(numbered.site.place);
-            }
-        }
+        self.full
     }
 }

@@ -50,6 +50,7 @@ impl<'a> Record<'a> {
     }
 
     /// The slots of the sites of one kind.
+    #[inline]
     pub fn sites(&self, kind: SiteKind) -> impl Iterator<Item = Distance> + use<'a> {
         self.slots[kind as usize].as_chunks().0.iter().map(|slot| Distance(i32::from_le_bytes(*slot)))
     }

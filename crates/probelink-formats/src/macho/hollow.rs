@@ -13,7 +13,9 @@ use super::{Edits, MachO};
 use crate::{Result, fail, slice};
 
 /// A new file that is `image` with bytes for the sections in `hollow`, which lie back to back and become regular.
-pub fn fill_out<'a>(image: &MachO<'a>, hollow: &[SectionIndex]) -> Result<Edits<'a>> {
+///
+/// No write touches those or the sections in `blank`, so the caller can fill both at the same time.
+pub fn fill_out<'a>(image: &MachO<'a>, hollow: &[SectionIndex], blank: &[SectionIndex]) -> Result<Edits<'a>> {
     let sections: Option<Vec<_>> = hollow.iter().map(|index| image.sections().get(index.0 as usize)).collect();
     let segment = image.segments().iter().find(|segment| segment.offset.0 == 0 && segment.file_size > 0);
     let (Some(sections @ [first, ..]), Some(segment)) = (sections.as_deref(), segment) else {
@@ -27,8 +29,9 @@ pub fn fill_out<'a>(image: &MachO<'a>, hollow: &[SectionIndex]) -> Result<Edits<
     let size = sections.iter().fold(0u64, |size, section| size.saturating_add(section.size));
     let Ok(size) = u32::try_from(size).map(u64::from) else { return fail("the image outgrows its 32-bit offsets") };
     let front_size = image.commands_end() as u64;
-    let before = slice(image.bytes, front_size, start.wrapping_sub(front_size), "the first segment")?;
-    let after = &image.bytes[start as usize..];
+    if !(front_size..=image.size()).contains(&start) {
+        return fail("cut or damaged file: a section is outside the first segment");
+    }
 
     let mut front = image.bytes[..image.commands_end()].to_vec();
     for field in fields::file_offsets(image) {
@@ -53,7 +56,19 @@ pub fn fill_out<'a>(image: &MachO<'a>, hollow: &[SectionIndex]) -> Result<Edits<
     if !is_mappable {
         return fail("the linker has not laid out the zero-filled sections of __TEXT as expected");
     }
-    let writes =
-        vec![(Offset(0), Cow::Owned(front)), (Offset(front_size), before.into()), (Offset(start + size), after.into())];
+
+    // The stretches of the old file that are not copied. The empty ones cut it where the room goes in, and at its end.
+    let mut gaps = vec![0..front_size, start..start, image.size()..image.size()];
+    let blank = blank.iter().filter_map(|index| image.sections().get(index.0 as usize));
+    gaps.extend(
+        blank.filter(|own| !own.is_zero_filled()).map(|own| own.offset.0..own.offset.0.saturating_add(own.size)),
+    );
+    gaps.sort_by_key(|gap| (gap.start, gap.end));
+    let mut writes = vec![(Offset(0), Cow::Owned(front))];
+    for [gap, next] in gaps.array_windows() {
+        let bytes = slice(image.bytes, gap.end, next.start.wrapping_sub(gap.end), "a section")?;
+        let moved_by = if gap.end >= start { size } else { 0 };
+        writes.push((Offset(gap.end + moved_by), bytes.into()));
+    }
     Ok(Edits { size: image.size() + size, writes })
 }

@@ -166,6 +166,7 @@ struct CodeFinder<'f> {
 
 impl<'f> CodeFinder<'f> {
     /// Like [`MachO::code_at`].
+    #[inline]
     fn at(&mut self, address: Address) -> Option<(Offset, &'f [u8])> {
         if address.0.wrapping_sub(self.start.0) >= self.code.len() as u64 {
             let section = self.image.sections().iter().find(|section| section.offset_of(address).is_some())?;

@@ -102,6 +102,11 @@ impl<'p, 'a> Plan<'p, 'a> {
         self.sites.iter().map(|(anchor, site)| (self.sites.run(anchor).piece, site))
     }
 
+    /// The pieces that hold those sites, in output order.
+    pub fn pieces_with_sites(&self) -> impl Iterator<Item = PieceId> {
+        self.sites.runs.chunk_by(|a, b| a.piece == b.piece).map(|runs| runs[0].piece)
+    }
+
     /// The sections for which the host must make room in `__TEXT`.
     pub fn generated(&self) -> &[GeneratedSection] {
         &self.generated

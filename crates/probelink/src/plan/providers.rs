@@ -3,10 +3,10 @@
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 use probelink_comdat::ObjectId;
-use probelink_dtrace::dof::{self, Anchor, Builder, Outline, Place, SiteIndex};
+use probelink_dtrace::dof::{self, Anchor, Builder, KnownSymbol, Outline, Place, SiteIndex};
 use probelink_dtrace::{SiteKind, TypeSymbol};
 
-use super::live::LiveSites;
+use super::live::{LiveSites, Run};
 use crate::arch::SiteFault;
 use crate::{Error, Object, Site, Warning};
 
@@ -22,12 +22,18 @@ struct Pending<'a> {
     objects: Vec<(SiteIndex, ObjectId)>,
 }
 
-struct Describer<'d, 'p, 'a> {
+struct Describer<'d, 'a> {
     objects: &'d [&'d Object<'a>],
-    live: &'d LiveSites<'p, 'a>,
     providers: IndexMap<&'a str, Pending<'a>, foldhash::fast::RandomState>,
-    /// The position of the last site's provider, which the next mostly has too.
-    current: usize,
+    /// By the address of the symbol's text, which is quicker to hash than the text.
+    symbols: HashMap<*const str, Known>,
+}
+
+#[derive(Clone, Copy)]
+struct Known {
+    /// A position among the providers.
+    provider: usize,
+    symbol: KnownSymbol,
 }
 
 pub(super) fn describe<'a>(
@@ -35,19 +41,19 @@ pub(super) fn describe<'a>(
     live: &LiveSites<'_, 'a>,
     warnings: &mut Vec<Warning>,
 ) -> Result<Vec<Provider<'a>>, Error> {
-    let mut describer = Describer { objects, live, providers: IndexMap::default(), current: 0 };
+    let mut describer = Describer { objects, providers: IndexMap::default(), symbols: HashMap::default() };
     // Apple lists all probe sites before the is-enabled sites.
     let mut tests = Vec::new();
     for (anchor, run) in live.anchors() {
         for site in run.sites {
             match site.symbol.kind() {
-                SiteKind::Probe => describer.add_site(anchor, site)?,
+                SiteKind::Probe => describer.add_site(anchor, run, site)?,
                 SiteKind::IsEnabled => tests.push((anchor, site)),
             }
         }
     }
     for (anchor, site) in tests {
-        describer.add_site(anchor, site)?;
+        describer.add_site(anchor, live.run(anchor), site)?;
     }
 
     // As in Apple's linker, only objects with a live site of the provider have a say in its types.
@@ -69,37 +75,38 @@ pub(super) fn describe<'a>(
     Ok(providers)
 }
 
-impl<'a> Describer<'_, '_, 'a> {
+impl<'a> Describer<'_, 'a> {
     fn name_of(&self, object: ObjectId) -> String {
         self.objects[object.0 as usize].name().to_owned()
     }
 
-    #[inline]
-    fn add_site(&mut self, anchor: Anchor, site: &Site<'a>) -> Result<(), Error> {
-        let run = self.live.run(anchor);
-        let object = run.piece.object;
+    fn know(&mut self, run: &Run, site: &Site<'a>) -> Result<Known, Error> {
         let name = site.symbol.provider();
-        // For so few bytes, a loop is quicker than a call of `memcmp`.
-        if !self.providers.get_index(self.current).is_some_and(|(current, _)| current.bytes().eq(name.bytes())) {
-            let entry = self.providers.entry(name);
-            self.current = entry.index();
-            entry.or_insert_with(|| Pending {
-                builder: Builder::new(name, run.handler.data_model()),
-                objects: Vec::new(),
-            });
-        }
+        let entry = self.providers.entry(name);
+        let provider = entry.index();
+        let new = || Pending { builder: Builder::new(name, run.handler.data_model()), objects: Vec::new() };
+        let symbol = entry.or_insert_with(new).builder.know(site.symbol);
+        let symbol = symbol.map_err(|cause| Error::Symbol { object: self.name_of(run.piece.object), cause })?;
+        self.symbols.insert(site.symbol.as_str(), Known { provider, symbol });
+        Ok(Known { provider, symbol })
+    }
+
+    #[inline(always)]
+    fn add_site(&mut self, anchor: Anchor, run: &Run, site: &Site<'a>) -> Result<(), Error> {
+        let object = run.piece.object;
         let start = site.branch.start;
         let Ok(displacement) = u32::try_from(start.0) else {
             let cause = SiteFault::OutOfRange(start.0 as i64);
             return Err(self.objects[object.0 as usize].site_error(site.symbol.as_str(), site.function, start, cause));
         };
-        let pending = &mut self.providers[self.current];
-        match pending.builder.add_placed_site(site.symbol, site.function, Place { anchor, displacement }) {
-            Ok(index) if pending.objects.last().is_none_or(|&(_, last)| last != object) => {
-                pending.objects.push((index, object));
-            }
-            Ok(_) => {}
-            Err(cause) => return Err(Error::Symbol { object: self.name_of(object), cause }),
+        let known = match self.symbols.get(&std::ptr::from_ref(site.symbol.as_str())) {
+            Some(&known) => known,
+            None => self.know(run, site)?,
+        };
+        let pending = &mut self.providers[known.provider];
+        let index = pending.builder.add_placed_site(known.symbol, site.function, Place { anchor, displacement });
+        if pending.objects.last().is_none_or(|&(_, last)| last != object) {
+            pending.objects.push((index, object));
         }
         Ok(())
     }

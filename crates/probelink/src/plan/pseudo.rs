@@ -53,20 +53,24 @@ pub(super) struct Needs {
 
 /// A record names functions by GUID alone. It means the descriptors of its own object, or any if that has none.
 pub(super) fn needs(objects: &[&Object], fates: &Fates) -> Needs {
-    let (mut needed, mut needed_any) = (HashSet::<DescriptorKey>::default(), HashSet::<Guid>::default());
-    // Each GUID that the object's live records mention, and whether the object describes it.
-    let mut mentioned: HashMap<Guid, bool> = HashMap::default();
+    let mut needed = HashSet::<DescriptorKey>::default();
+    let mut needed_any = HashSet::<Guid>::default();
+    needed.reserve(objects.iter().map(|object| object.descriptors().len()).sum());
     for (id, object) in numbered(objects).filter(|(_, object)| !object.records.is_empty()) {
         let live = object.records.iter().filter(|records| fates[id.piece(records.piece)] == Fate::Kept);
-        mentioned
-            .extend(live.flat_map(|records| &object.mentions[records.mentions.clone()]).map(|&guid| (guid, false)));
+        // Each GUID that they mention, and whether the object describes it.
+        let mut mentioned: HashMap<Guid, bool> = HashMap::default();
+        mentioned.reserve(object.descriptors().len());
+        for &guid in live.flat_map(|records| &object.mentions[records.mentions.clone()]) {
+            mentioned.insert(guid, false);
+        }
         for (_, descriptor) in object.descriptors() {
             if let Some(described) = mentioned.get_mut(&descriptor.key.guid) {
                 *described = true;
                 needed.insert(descriptor.key);
             }
         }
-        needed_any.extend(std::mem::take(&mut mentioned).into_iter().filter(|entry| !entry.1).map(|entry| entry.0));
+        needed_any.extend(mentioned.into_iter().filter(|&(_, is_described)| !is_described).map(|(guid, _)| guid));
     }
     let mut unused = Vec::new();
     let mut missing = needed_any.clone();

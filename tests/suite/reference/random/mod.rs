@@ -18,7 +18,7 @@ pub fn sources(random: &mut Rng) -> Work {
 }
 
 /// Each of `flags`, half of the time.
-fn some_of(random: &mut Rng, flags: &[&str]) -> String {
+pub fn some_of(random: &mut Rng, flags: &[&str]) -> String {
     flags.iter().filter(|_| random.bool()).copied().collect::<Vec<_>>().join(" ")
 }
 

@@ -53,10 +53,6 @@ impl Linker for Lld {
             Timing::Late(gate) => flags.extend(["-filelist".into(), gate.path.clone().into()]),
             Timing::AfterLto(top_up) => flags.extend(top_up.flags()),
         }
-        // If the link has to be repeated, ThinLTO then compiles nothing.
-        if run.lto.is_some() && !session.invocation.has("-cache_path_lto") {
-            flags.extend(["-cache_path_lto".into(), session.scratch.path("cache").into()]);
-        }
         session.arguments(run, flags)
     }
 

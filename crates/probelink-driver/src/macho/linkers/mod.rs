@@ -114,5 +114,9 @@ fn common_flags(session: &Session, run: &Run) -> Vec<OsString> {
     if let Some(lto) = run.lto.as_ref().filter(|lto| lto.is_temporary) {
         flags.extend(["-object_path_lto".into(), lto.path.clone().into()]);
     }
+    // If the link has to be repeated, ThinLTO then compiles nothing.
+    if run.lto.is_some() && !invocation.has("-cache_path_lto") {
+        flags.extend(["-cache_path_lto".into(), scratch.path("cache").into()]);
+    }
     flags
 }

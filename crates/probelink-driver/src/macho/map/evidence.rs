@@ -32,16 +32,16 @@ enum Scope {
     Lto,
 }
 
-/// What a live line amounts to.
+/// What a live line amounts to. The rare kinds are boxed, since there is one of these for every function.
 enum Sighting<'m> {
     /// It names one piece.
     Only(PieceId, Place),
     /// It is a local name of a weak function, which lld moves to the copy that won.
     AliasOfWeak(PieceId, Place),
     /// Several pieces have its name.
-    Shared(Scope, &'m [u8], Place),
+    Shared(Box<(Scope, &'m [u8])>, Place),
     /// It is code of which nothing is known.
-    Strange(Entry<'m>),
+    Strange(Box<Entry<'m>>),
 }
 
 /// A table in which order does not depend on hashes.
@@ -87,7 +87,7 @@ pub(in crate::macho) fn account<'i, 'a>(
     let mut reader = Reader { map, linked, owners, lto_names, ledger, may_fold };
 
     let doubts = reader.place_live()?;
-    if !reader.ledger.open_pieces().is_empty() {
+    if reader.ledger.has_open_pieces() {
         reader.settle_and_strip(doubts.shared)?;
         reader.find_winners(&doubts.aliases_of_weak)?;
         reader.place_unlisted()?;
@@ -168,7 +168,7 @@ impl<'m, 'i, 'a> Reader<'_, 'm, 'i, 'a> {
                 {
                     [] => return None,
                     &[only] => only,
-                    _ => return Some(Sighting::Shared(Scope::Object(object), entry.name, place)),
+                    _ => return Some(Sighting::Shared(Box::new((Scope::Object(object), entry.name)), place)),
                 };
                 *next = DefinitionIndex(index.0 + 1);
                 let definition = contents.definition(index)?;
@@ -177,11 +177,11 @@ impl<'m, 'i, 'a> Reader<'_, 'm, 'i, 'a> {
                 Some(if is_alias { Sighting::AliasOfWeak(piece, place) } else { Sighting::Only(piece, place) })
             }
             Owner::Lto { has_probes } => match self.lto_names.as_ref()?.get(entry.name) {
-                [] => (has_probes && section.is_code()).then_some(Sighting::Strange(entry)),
+                [] => (has_probes && section.is_code()).then(|| Sighting::Strange(entry.into())),
                 &[only] => Some(Sighting::Only(only, place)),
-                _ => Some(Sighting::Shared(Scope::Lto, entry.name, place)),
+                _ => Some(Sighting::Shared(Box::new((Scope::Lto, entry.name)), place)),
             },
-            _ => section.may_hold_code().then_some(Sighting::Strange(entry)),
+            _ => section.may_hold_code().then(|| Sighting::Strange(entry.into())),
         }
     }
 
@@ -195,8 +195,8 @@ impl<'m, 'i, 'a> Reader<'_, 'm, 'i, 'a> {
             match sighting {
                 Sighting::Only(piece, place) => self.ledger.place(piece, place)?,
                 Sighting::AliasOfWeak(piece, place) => doubts.aliases_of_weak.push((piece, place)),
-                Sighting::Shared(scope, name, place) => doubts.shared.entry((scope, name)).or_default().push(place),
-                Sighting::Strange(entry) => return Err(self.strange_code(entry)),
+                Sighting::Shared(name, place) => doubts.shared.entry(*name).or_default().push(place),
+                Sighting::Strange(entry) => return Err(self.strange_code(*entry)),
             }
         }
         Ok(doubts)

@@ -55,15 +55,29 @@ fn lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
+/// The value of each byte as a hexadecimal digit, or 255. Digits and letters alternate too randomly for a branch.
+const DIGITS: [u8; 256] = {
+    let mut digits = [u8::MAX; 256];
+    let mut byte = 0;
+    while byte < digits.len() {
+        if let Some(value) = (byte as u8 as char).to_digit(16) {
+            digits[byte] = value as u8;
+        }
+        byte += 1;
+    }
+    digits
+};
+
 /// A number that `end` follows, and the text after that.
-#[inline]
-fn number(text: &[u8], radix: u32, end: u8) -> Option<(u64, &[u8])> {
+#[inline(always)]
+fn number(text: &[u8], radix: u8, end: u8) -> Option<(u64, &[u8])> {
     let mut value = 0u64;
     for (index, &byte) in text.iter().enumerate().take(17) {
-        match char::from(byte).to_digit(radix) {
-            Some(digit) => value = value.wrapping_mul(radix.into()).wrapping_add(digit.into()),
-            None => return (byte == end && index > 0).then(|| (value, &text[index + 1..])),
+        let digit = DIGITS[usize::from(byte)];
+        if digit >= radix {
+            return (byte == end && index > 0).then(|| (value, &text[index + 1..]));
         }
+        value = value.wrapping_mul(radix.into()).wrapping_add(digit.into());
     }
     None
 }

@@ -1,0 +1,133 @@
+//! Programs whose DOFs are far larger than their code.
+
+use std::fmt::Write;
+
+use fastrand::Rng;
+use object::{Object, ObjectSection};
+use testkit::Linker::{Ld64, Lld, OlderLld};
+use testkit::{Linker, Target, Work, emulate, repository, seeds};
+
+use super::random::some_of;
+use crate::Product;
+use crate::large::{assert_well_formed, counted_link, runs};
+
+const SITES_IN_NOTE: usize = 12;
+
+/// `main.c` and `many.c`. Each of `functions` inlines `note`, and ends in a site that is a jump.
+fn write_program(work: &Work, functions: usize) {
+    let fires: String = (0..SITES_IN_NOTE).map(|probe| format!("FIRE(big, p{probe}, x + {probe}); ")).collect();
+    let mut many =
+        format!("#include \"probe.h\"\nstatic inline __attribute__((always_inline)) void note(int x) {{ {fires}}}\n");
+    for number in 0..functions {
+        writeln!(many, "__attribute__((noinline)) void f{number}(int x) {{ note(x); CALL(big, last, {number}); }}")
+            .unwrap();
+    }
+    let all: String = (0..functions).map(|number| format!("f{number}, ")).collect();
+    writeln!(many, "void (*volatile table[])(int) = {{ {all}}};\nconst char *volatile word = \"four\";").unwrap();
+    work.write("many.c", many);
+    let main = "extern void (*volatile table[])(int); extern const char *volatile word;";
+    work.write(
+        "main.c",
+        format!("{main}\nint main(int n) {{ table[n](5); table[n + {}](7); return word[n]; }}", functions - 2),
+    );
+}
+
+/// A folder with the program, and what it prints natively.
+fn program(functions: usize) -> (Work, String) {
+    let work = Work::with(["probe.h", "native.c"].map(|name| repository("tests/fixtures").join(name)));
+    write_program(&work, functions);
+    work.run("cc")
+        .words("-w -DNATIVE -Dmain=case_main -Dalways_inline=noinline -Dinline= main.c many.c native.c -o native")
+        .ok();
+    let printed = ["off", "on"].map(|state| work.run(work.path("native")).arg(state).ok());
+    (work, printed.concat())
+}
+
+#[track_caller]
+fn assert_runs_like_native(work: &Work, functions: usize, wanted: &str, case: &str) {
+    assert_well_formed(&work.read("out"));
+    work.run("llvm-objdump-22").words("--macho --private-headers out").ok();
+    let report = work.probelink("check out").ok();
+    assert!(report.contains(&format!("{} sites", functions * (SITES_IN_NOTE + 1))), "{case}: {report}");
+    assert_eq!(emulate(&work.path("out")), wanted, "{case}");
+}
+
+/// Links the same objects with the bare linker and real bytes in place of our sections, and compares the images.
+fn assert_same_as_with_real_room(work: &Work, linker: Linker, target: Target, flags: &str) {
+    let ours = work.read("out");
+    let file = object::File::parse(&*ours).unwrap();
+    let sections: Vec<_> = file.sections().collect();
+    let is_ours = |section: &object::Section| {
+        section.name().is_ok_and(|name| name.starts_with("__dof") || name.starts_with("__probe"))
+    };
+    let mut source = String::new();
+    for (index, [section, next]) in sections.array_windows().enumerate().filter(|(_, [section, _])| is_ours(section)) {
+        let kind = if section.name() == Ok("__probe_thunks") { "+pure_instructions\n.p2align 4" } else { "" };
+        let end =
+            if next.segment_name() == Ok(Some("__TEXT")) { next.address() } else { section.address() + section.size() };
+        let size = if kind.is_empty() { end - section.address() } else { section.size() };
+        writeln!(source, ".section __TEXT,__room{index},regular,no_dead_strip{kind}\n.space {size}").unwrap();
+    }
+    work.write("room.s", source);
+    target.compiler().inside(work.path("")).arg("room.s").ok();
+    // Some versions of lld give the assembler's labels entries in the unwind table.
+    work.run("llvm-strip-22").arg("room.o").ok();
+    work.run(linker.program()).args(linker.arguments(target, flags)).words("room.o -o bare/out").ok();
+
+    let bare = work.read("bare/out");
+    let bare_file = object::File::parse(&*bare).unwrap();
+    assert_eq!(bare_file.sections().count(), sections.len());
+    for (own, theirs) in sections.iter().zip(bare_file.sections()).filter(|(own, _)| !is_ours(own)) {
+        let facts =
+            |section: &object::Section| (section.name().map(str::to_owned), section.address(), section.file_range());
+        assert_eq!(facts(own), facts(&theirs), "{linker:?} {flags}");
+        // The code differs in the jumps to thunks.
+        assert!(own.name() == Ok("__text") || own.data() == theirs.data(), "{:?}: {linker:?} {flags}", own.name());
+    }
+    let tables = |image: &str| {
+        let text = work.run("llvm-objdump-22").words("--macho --syms --rebase --bind --exports-trie --function-starts");
+        text.arg(image).ok().replace(image, "")
+    };
+    assert!(tables("out") == tables("bare/out"), "{linker:?} {flags}");
+}
+
+#[test]
+#[ignore = "needs reference tools"]
+fn hollow_room_gives_the_image_that_real_room_would() {
+    const FUNCTIONS: usize = 2500;
+    let (work, wanted) = program(FUNCTIONS);
+    work.write("bare/out", "");
+    for target in [Target("arm64"), Target("x86_64")] {
+        target.compiler().inside(work.path("")).words("-O1 -foptimize-sibling-calls main.c many.c").ok();
+        for seed in seeds(4) {
+            let random = &mut Rng::with_seed(seed);
+            let linker = [Lld, OlderLld(16), OlderLld(17), OlderLld(19)][seed as usize % 4];
+            let options = some_of(random, &["-dead_strip", "-no_data_const", "-headerpad 1000", "--icf=safe"]);
+            let flags = format!("main.o many.o -no_fixup_chains {options}");
+            counted_link(&work, linker, target, &flags, "").ok();
+            assert_eq!(runs(&work), 1);
+            assert_runs_like_native(&work, FUNCTIONS, &wanted, &format!("{linker:?} {target:?} {flags}"));
+            assert_same_as_with_real_room(&work, linker, target, &flags);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs reference tools"]
+fn lto_compiles_once_however_many_dofs_inlining_fills() {
+    const FUNCTIONS: usize = 1000;
+    let (work, wanted) = program(FUNCTIONS);
+    for (target, lto, flags) in
+        [("arm64", "-flto", "-dead_strip"), ("x86_64", "-flto=thin -g", "-object_path_lto kept")]
+    {
+        Target(target).compiler().inside(work.path("")).words(lto).words("main.c many.c").ok();
+        counted_link(&work, Lld, Target(target), flags, "").words("main.o many.o").ok();
+        assert_eq!(runs(&work), 1, "{lto}");
+        assert_runs_like_native(&work, FUNCTIONS, &wanted, lto);
+    }
+    // ld64 cannot wait, so it needs a second run, and takes ThinLTO's objects for that from a cache.
+    let count_cached = "ls .probelink-*/cache 2> /dev/null | grep -c llvmcache- >> cached";
+    counted_link(&work, Ld64, Target("x86_64"), "main.o many.o", count_cached).ok();
+    assert_eq!(work.text("cached"), "0\n2\n");
+    assert_runs_like_native(&work, FUNCTIONS, &wanted, "ld64");
+}
