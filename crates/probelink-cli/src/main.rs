@@ -6,6 +6,8 @@ mod cargo;
 mod check;
 mod compiler;
 mod dtrace;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod heap;
 mod install;
 mod layout;
 mod link;
@@ -173,18 +175,9 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     status
 }
 
-/// glibc returns freed memory to the kernel at once, and faulting it in again is much of a large link's time.
-#[allow(unsafe_code)]
-fn keep_freed_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: a C function that takes two integers, called before there is another thread.
-    unsafe {
-        libc::mallopt(libc::M_TOP_PAD, 48 << 20)
-    };
-}
-
 fn main() -> ExitCode {
-    keep_freed_memory();
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    heap::keep_freed_memory();
     let cli = parse(words());
     start_log(cli.verbose);
     run(cli.command).unwrap_or_else(|error| {

@@ -85,23 +85,6 @@ impl<'a> Unit<'a> {
     }
 }
 
-/// Which cores may work on units.
-#[derive(Clone, Copy)]
-pub(crate) enum Cores {
-    All,
-    /// The linker is running. If there are only two, one is its own.
-    BesideLinker,
-}
-
-impl Cores {
-    pub fn map<T: Sync, R: Send>(self, items: &[T], work: impl Fn(&T) -> R + Sync + Send) -> Vec<R> {
-        match self {
-            Self::BesideLinker if rayon::current_num_threads() <= 2 => items.iter().map(work).collect(),
-            _ => items.par_iter().map(work).collect(),
-        }
-    }
-}
-
 /// A file has many spellings. `same_file` would hold each one open, and a link may have more than a process can.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct FileIdentity {

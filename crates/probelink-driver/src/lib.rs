@@ -5,6 +5,7 @@
 
 mod arguments;
 mod backend;
+mod cores;
 mod descriptors;
 mod dialect;
 mod error;

@@ -10,7 +10,8 @@ use super::reserve::{DIGEST_SIZE, Digest, Room};
 use super::top_up::{LTO_DOF_ROOM, SPARE_ROOM};
 use super::universe::Universe;
 use crate::Error;
-use crate::inputs::{Cores, Unit};
+use crate::cores::Cores;
+use crate::inputs::Unit;
 
 /// Bitcode does not say how often a probe is used, let alone inlined. Without a top-up, a second link corrects these.
 const LTO_BYTES_PER_PROVIDER: u64 = 1024;

@@ -7,7 +7,8 @@ use std::sync::OnceLock;
 use probelink::{Options, Pass, PieceId, Plan};
 
 use super::ledger::Closed;
-use crate::inputs::{Cores, Unit};
+use crate::cores::Cores;
+use crate::inputs::Unit;
 
 pub(super) struct Forecast<'p, 'a> {
     units: &'p [&'p Unit<'a>],
@@ -25,7 +26,7 @@ impl<'p, 'a> Forecast<'p, 'a> {
             contents.names();
             Some(&contents.object)
         };
-        let objects = Cores::BesideLinker.map(units, index);
+        let objects = Cores::BesideLinker { is_idle: &|| false }.map(units, index);
         // Pseudo probes depend on every function.
         if units.iter().any(|unit| unit.has_pseudo_probes()) {
             return None;

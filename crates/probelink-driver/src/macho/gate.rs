@@ -6,7 +6,6 @@
 //! - As a `-sectcreate`, whose files lld reads after LTO. See [`TopUp`](super::top_up::TopUp).
 
 use std::fs::{self, File};
-use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
@@ -44,18 +43,17 @@ impl Gate {
         (make_fifo(&gate.fifo) && symlink(FIFO, &gate.path).is_ok()).then_some(gate)
     }
 
-    /// Fails unless the linker is at the gate, which it leaves when the result is dropped.
-    fn meet(&self) -> io::Result<File> {
-        File::options().write(true).custom_flags(libc::O_NONBLOCK).open(&self.fifo)
+    /// None unless the linker is at the gate, which it leaves when the result is dropped.
+    pub fn try_to_hold(&self) -> Option<File> {
+        File::options().write(true).custom_flags(libc::O_NONBLOCK).open(&self.fifo).ok()
     }
 
-    /// Waits for the linker to come, and holds it until the result is dropped. None if it ends before that.
+    /// Waits for the linker to come, and holds it likewise. None if it ends before that.
     pub fn hold(&self, linker: &mut Running) -> Option<File> {
         loop {
-            match self.meet() {
-                Ok(held) => return Some(held),
-                Err(_) if linker.ends_within(INTERVAL) => return None,
-                Err(_) => {}
+            let held = self.try_to_hold();
+            if held.is_some() || linker.ends_within(INTERVAL) {
+                return held;
             }
         }
     }
@@ -64,14 +62,14 @@ impl Gate {
     pub fn open(&self) -> Result<(), Error> {
         let empty = self.path.with_extension("open");
         let result = File::create(&empty).and_then(|_| fs::rename(&empty, &self.path));
-        _ = self.meet();
+        drop(self.try_to_hold());
         Ok(result.at(&self.path)?)
     }
 
     /// Stays until the linker ends. It may have followed the link just before the gate opened, or opening has failed.
     pub fn attend(&self, linker: &mut Running) {
         while !linker.ends_within(INTERVAL) {
-            _ = self.meet();
+            drop(self.try_to_hold());
         }
     }
 }

@@ -42,8 +42,9 @@ use probelink_query::CheckOptions;
 use reserve::{Reservation, Room, Timing};
 use universe::Universe;
 
+use crate::cores::Cores;
 use crate::host::Running;
-use crate::inputs::{Cores, Inputs};
+use crate::inputs::Inputs;
 use crate::job::{Ending, Job};
 use crate::scratch::{Scratch, Traces};
 use crate::{Error, LinkerCommand, Warning, verify};

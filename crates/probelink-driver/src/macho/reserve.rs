@@ -3,6 +3,8 @@
 //! Its sections are of the regular type, since ld64 refuses an input of type `S_DTRACE_DOF`. The DOF sections land back
 //! to back and serve as one pool, so only their number and their total size must be enough.
 
+use std::cell::OnceCell;
+
 use probelink::comdat::Alignment;
 use probelink::section_names::{MACHO_DESCRIPTORS, MACHO_RECORDS, MACHO_SEGMENT};
 use probelink::{GeneratedKind, GeneratedSection};
@@ -15,7 +17,8 @@ use super::gate::Gate;
 use super::top_up::TopUp;
 use super::universe::Universe;
 use crate::Error;
-use crate::inputs::{Cores, Unit};
+use crate::cores::Cores;
+use crate::inputs::Unit;
 use crate::scratch::{remove, write_edits};
 
 pub(super) const FILE_NAME: &str = "reservation.o";
@@ -152,8 +155,10 @@ impl Reservation {
 
     /// Writes the object for which the linker waits at `gate`, and returns what is in it.
     pub(super) fn deliver_late(session: &Session, universe: &Universe, gate: &Gate) -> Result<Needs, Error> {
+        let held = OnceCell::new();
+        let is_idle = || gate.try_to_hold().is_some_and(|linker| held.set(linker).is_ok());
         let write = || {
-            let reservation = Self::estimate(session, universe, Cores::BesideLinker)?;
+            let reservation = Self::estimate(session, universe, Cores::BesideLinker { is_idle: &is_idle })?;
             reservation.write_object(session)?;
             Ok(Needs { rooms: reservation.rooms, digest: reservation.digest })
         };

@@ -99,6 +99,7 @@ fn strings(table: &[u8], offset: usize, count: usize, limit: usize) -> Option<&[
     Some(&rest[..end])
 }
 
+#[inline(always)]
 fn string(table: &[u8], offset: usize, limit: usize) -> Option<&[u8]> {
     let rest = table.get(offset..)?;
     Some(&rest[..rest.iter().take(limit + 1).position(|&byte| byte == 0)?])

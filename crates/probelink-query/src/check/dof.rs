@@ -24,6 +24,7 @@ struct Checked {
     verdict: Verdict,
     /// Where its sites are in the file.
     sites: Vec<Offset>,
+    last_site: Offset,
     with_lost_arguments: BTreeSet<String>,
 }
 
@@ -77,11 +78,13 @@ fn check_sections(image: &MachO, done: &(dyn Fn(&[u8]) + Sync), verdict: &mut Ve
         checked
     };
     let sections: Vec<&Section> = dof_sections(image).collect();
-    // A bit for each byte of the file. Only the pages that are used take memory.
-    let mut is_site = vec![0u8; image.size() as usize / 8 + 1];
+    let all: Vec<Checked> = sections.par_iter().with_max_len(1).map(check_one).collect();
+    // A bit for each byte of the file, up to the last site.
+    let last = all.iter().fold(Offset(0), |last, checked| last.max(checked.last_site));
+    let mut is_site = vec![0u8; last.0 as usize / 8 + 1];
     let mut shared = Vec::new();
     let mut with_lost_arguments = BTreeSet::new();
-    for checked in sections.par_iter().map(check_one).collect::<Vec<_>>() {
+    for checked in all {
         verdict.findings.extend(checked.verdict.findings);
         verdict.dtrace_sites += checked.verdict.dtrace_sites;
         with_lost_arguments.extend(checked.with_lost_arguments);
@@ -142,6 +145,7 @@ fn check_section(image: &MachO, section: &Section, checked: &mut Checked) -> Fal
                     let mut holds_no_op = false;
                     if let Some((offset, code)) = code.at(address) {
                         checked.sites.push(offset);
+                        checked.last_site = checked.last_site.max(offset);
                         holds_no_op = handler.no_op(mode, kind).starts(code);
                     }
                     if !holds_no_op {
