@@ -131,3 +131,26 @@ fn lto_compiles_once_however_many_dofs_inlining_fills() {
     assert_eq!(work.text("cached"), "0\n2\n");
     assert_runs_like_native(&work, FUNCTIONS, &wanted, "ld64");
 }
+
+#[test]
+#[ignore = "needs reference tools"]
+fn lto_makes_room_for_just_the_members_that_bitcode_asks_for() {
+    let work = Work::with([repository("tests/fixtures/probe.h")]);
+    write_program(&work, 500);
+    let compiler = || Target("arm64").compiler().inside(work.path(""));
+    compiler().arg("many.c").ok();
+    work.run("llvm-ar-22").words("--format=darwin rcs libmany.a many.o").ok();
+    for (declaration, use_of_it, sites) in [
+        ("", "0", 1),
+        ("void f7(int);", "(f7(n), 0)", 6501),
+        ("extern const char *volatile word;", "word[n]", 6501),
+        ("void other(int) __asm__(\"_f7\");", "(other(n), 0)", 6501),
+    ] {
+        let body = format!("int main(int n) {{ FIRE(app, go, n); return {use_of_it}; }}");
+        work.write("main.c", format!("#include \"probe.h\"\n{declaration}\n{body}"));
+        compiler().words("-flto main.c").ok();
+        counted_link(&work, Lld, Target("arm64"), "main.o libmany.a", "").ok();
+        assert_eq!((runs(&work), work.sites("out").len()), (1, sites), "{declaration}");
+        assert_eq!(work.read("out").len() < 64 << 10, sites == 1, "{declaration}");
+    }
+}

@@ -46,8 +46,16 @@ struct PieceFacts {
     has_weak_name: bool,
 }
 
+impl PieceFacts {
+    fn has_probes(&self) -> bool {
+        self.site_count > 0 || self.has_records
+    }
+}
+
 pub(crate) struct Contents<'a> {
     pub object: Object<'a>,
+    /// How many of its pieces have probes.
+    pub count_with_probes: usize,
     bytes: &'a [u8],
     names: OnceLock<Names<'a, DefinitionIndex>>,
     pieces: Vec<PieceFacts>,
@@ -90,13 +98,15 @@ impl<'a> Contents<'a> {
             pieces[definition.piece.0 as usize].has_weak_name = true;
         }
         let mut sections_with_probes = Vec::new();
-        for (piece, facts) in object.pieces().iter().zip(&pieces) {
-            if (facts.site_count > 0 || facts.has_records) && sections_with_probes.last() != Some(&piece.section) {
+        let mut count_with_probes = 0;
+        for (piece, _) in object.pieces().iter().zip(&pieces).filter(|(_, facts)| facts.has_probes()) {
+            count_with_probes += 1;
+            if sections_with_probes.last() != Some(&piece.section) {
                 sections_with_probes.push(piece.section);
             }
         }
         let (names, references) = Default::default();
-        Ok(Self { object, bytes, names, pieces, spots, sections_with_probes, references })
+        Ok(Self { object, count_with_probes, bytes, names, pieces, spots, sections_with_probes, references })
     }
 
     pub fn names(&self) -> &Names<'a, DefinitionIndex> {
@@ -131,17 +141,9 @@ impl<'a> Contents<'a> {
         spots.iter().map(|&spot| (&self.object.sites()[spot.site as usize], spot))
     }
 
-    pub fn count_with_probes(&self) -> usize {
-        self.pieces().filter(|&piece| self.has_probes(piece)).count()
-    }
-
-    pub fn has_sites(&self, piece: PieceIndex) -> bool {
-        self.pieces[piece.0 as usize].site_count > 0
-    }
-
     /// Whether it has DTrace sites or pseudo probes.
     pub fn has_probes(&self, piece: PieceIndex) -> bool {
-        self.has_sites(piece) || self.pieces[piece.0 as usize].has_records
+        self.pieces[piece.0 as usize].has_probes()
     }
 
     pub fn sections_with_probes(&self) -> impl Iterator<Item = SectionIndex> {

@@ -94,7 +94,7 @@ impl<'i, 'a> Ledger<'i, 'a> {
         let contents: Vec<_> = units.par_iter().map(|unit| unit.contents()).collect();
         let contents = contents.into_iter().collect::<Result<Vec<_>, _>>()?;
         let objects: Vec<&Object> = contents.iter().map(|contents| &contents.object).collect();
-        let count = contents.iter().map(|contents| contents.count_with_probes()).sum();
+        let count = contents.iter().map(|contents| contents.count_with_probes).sum();
         Ok(Self {
             states: PerPiece::new(&objects, State::Open),
             units,
@@ -321,7 +321,7 @@ impl<'i, 'a> Closed<'i, 'a> {
     }
 
     pub fn site_count(&self) -> usize {
-        self.kept.iter().map(|&piece| self.ledger.sites_of(piece).len()).sum()
+        self.kept.par_iter().with_min_len(4096).map(|&piece| self.ledger.sites_of(piece).len()).sum()
     }
 
     pub fn address(&self, piece: PieceId) -> Option<Address> {

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use foldhash::{HashMap, HashSet};
 use probelink_formats::macho::{Cpu, MachO};
+use probelink_formats::{FormatError, bitcode};
 use rayon::prelude::*;
 
 use super::invocation::Invocation;
@@ -98,28 +99,32 @@ impl<'i, 'a> Universe<'i, 'a> {
         self.expected.iter().filter(|unit| !unit.is_bitcode()).collect()
     }
 
-    /// The archive members with DTrace probes that nothing asks for, even through other such members.
+    /// The compiled archive members with DTrace probes that nothing asks for, even through other such members.
     ///
     /// They get no room. This is a guess: if the linker loads one after all, it runs again.
     fn unwanted_members(&self, invocation: &Invocation) -> HashSet<usize> {
-        let is_doubtful = |unit: &Unit| unit.has_dtrace() && !self.direct.contains(unit);
+        let is_doubtful = |unit: &Unit| unit.has_dtrace() && !unit.is_bitcode() && !self.direct.contains(unit);
         let doubtful: Vec<&Unit> = self.units.iter().filter(|unit| is_doubtful(unit)).collect();
-        if doubtful.is_empty() || self.units.iter().any(Unit::is_bitcode) {
+        if doubtful.is_empty() {
             return HashSet::default();
         }
         let mut definers = HashMap::default();
         for (index, unit) in doubtful.iter().enumerate() {
             for symbol in symbols_of(unit).filter(|symbol| symbol.is_external() && !symbol.is_undefined()) {
-                definers.entry(symbol.name()).or_insert(index);
+                definers.entry(source_name(symbol.name())).or_insert(index);
             }
         }
         let asked_by = |unit: &Unit| -> Vec<usize> {
-            let undefined = symbols_of(unit).filter(|symbol| symbol.is_undefined());
-            undefined.filter_map(|symbol| definers.get(symbol.name()).copied()).collect()
+            match undefined_names(unit) {
+                Ok(names) => names.into_iter().filter_map(|name| definers.get(name).copied()).collect(),
+                // Bitcode that cannot be read may ask for any of them.
+                Err(_) => (0..doubtful.len()).collect(),
+            }
         };
         let others = self.units.as_slice().par_iter().filter(|unit| !is_doubtful(unit));
-        let mut pending: Vec<usize> = others.flat_map_iter(|unit| asked_by(unit)).collect();
-        pending.extend(invocation.root_symbols().filter_map(|name| definers.get(name)));
+        let asked: HashSet<usize> = others.flat_map_iter(|unit| asked_by(unit)).collect();
+        let mut pending = Vec::from_iter(asked);
+        pending.extend(invocation.root_symbols().filter_map(|name| definers.get(source_name(name))));
         let mut unwanted: HashSet<usize> = doubtful.iter().map(|unit| unit.identity()).collect();
         while let Some(index) = pending.pop() {
             if unwanted.remove(&doubtful[index].identity()) {
@@ -128,6 +133,21 @@ impl<'i, 'a> Universe<'i, 'a> {
         }
         unwanted
     }
+}
+
+/// A symbol as bitcode spells it.
+fn source_name(symbol: &[u8]) -> &[u8] {
+    symbol.strip_prefix(b"_").unwrap_or(symbol)
+}
+
+fn undefined_names<'a>(unit: &Unit<'a>) -> Result<Vec<&'a [u8]>, FormatError> {
+    /// In bitcode, this byte comes before a symbol that the source has spelled out.
+    const VERBATIM: &[u8] = &[1];
+    if unit.is_bitcode() {
+        let names = bitcode::undefined_names(unit.member.bytes)?;
+        return Ok(names.into_iter().map(|name| name.strip_prefix(VERBATIM).map_or(name, source_name)).collect());
+    }
+    Ok(symbols_of(unit).filter(|symbol| symbol.is_undefined()).map(|symbol| source_name(symbol.name())).collect())
 }
 
 /// None unless the unit is a Mach-O object that can be read.

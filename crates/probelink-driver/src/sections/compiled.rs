@@ -50,6 +50,7 @@ pub(super) struct RecordSection<'a> {
 #[derive(Clone)]
 pub(super) struct Function<'a> {
     pub name: &'a [u8],
+    pub guid: Guid,
     pub binding: Binding,
     pub section: SectionIndex,
     /// In an object, from the start of its section. Without a size in the format, it runs up to the next symbol.
@@ -80,7 +81,8 @@ pub(super) fn functions_of<'a>(file: &object::File<'a>) -> Result<Vec<Function<'
         let start = symbol.address() & !thumb_bit;
         let end =
             if is_elf { start.saturating_add(symbol.size()) } else { section.address().saturating_add(section.size()) };
-        functions.push(Function { name: weak_name.unwrap_or(spelled), binding, section: index, extent: start..end });
+        let name = weak_name.unwrap_or(spelled);
+        functions.push(Function { name, guid: Guid::of(name), binding, section: index, extent: start..end });
     }
     functions.sort_by_key(|function| (function.section.0, function.extent.start));
     if !is_elf {
@@ -159,7 +161,7 @@ impl<'i, 'a> Compiled<'i, 'a> {
             }
         }
         let functions = functions_of(&file).at(path)?;
-        let functions = functions.into_iter().map(|function| (Guid::of(function.name), function)).collect();
+        let functions = functions.into_iter().map(|function| (function.guid, function)).collect();
         Ok(Self { unit, file, sections, streams, functions, relocations: OnceLock::new() })
     }
 

@@ -43,7 +43,11 @@ pub(super) fn exact_streams<'m, 'i, 'a>(
         return Ok(None);
     }
     let mut objects = compiled.map_or_else(|| search.compiled(), Ok)?;
-    let functions = image.functions()?;
+    let name = &image.path.to_string_lossy();
+    let order = image.byte_order();
+    let (traced, functions) =
+        rayon::join(|| trace(name, &stream, order, &objects, may_lack_records), || image.functions());
+    let functions = functions?;
     if stream.is_empty() && may_lack_records && (objects.is_empty() || functions.is_empty()) {
         if objects.iter().any(|object| !object.unit.is_lazy) {
             let message = format!(
@@ -55,9 +59,7 @@ pub(super) fn exact_streams<'m, 'i, 'a>(
         return Ok(None);
     }
 
-    let name = &image.path.to_string_lossy();
-    let order = image.byte_order();
-    let mut traced = trace(name, &stream, order, &objects, may_lack_records)?;
+    let mut traced = traced?;
     if traced.has_untraced() && search.open_implied()? {
         drop(traced);
         objects = search.compiled()?;

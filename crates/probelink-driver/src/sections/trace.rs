@@ -44,6 +44,7 @@ struct Source<'r> {
 impl<'r> Traced<'r> {
     fn add_section(&mut self, Source { object, section }: Source<'r>, is_in_image: bool) {
         for (span, piece) in &section.records {
+            self.is_chained |= is_in_image && span.is_chained;
             let bytes = &section.bytes[span.bytes.clone()];
             self.records.push(Record {
                 owner: span.owner,
@@ -87,27 +88,38 @@ pub(super) fn trace<'r>(
         }
     }
 
+    // A record ends itself, so bytes that equal a known one are that record, and need not be decoded to find its end.
+    let mut size_by_guid: HashMap<Option<&[u8; 8]>, usize> = HashMap::default();
+    size_by_guid.extend(by_first_record.keys().map(|record| (record.first_chunk(), record.len())));
+
     let mut traced = Traced { records: Vec::new(), is_chained: false };
     let mut rest = stream;
     while !rest.is_empty() {
-        let first = next_record(&mut Reader::new(rest, order)).map_err(|mut cause| {
-            cause.offset.0 += (stream.len() - rest.len()) as u64;
-            damaged_records(name, cause)
-        });
-        let Some(first) = first? else { break };
-        traced.is_chained |= first.is_chained;
-        let bytes = &rest[first.bytes];
+        let decode = || {
+            next_record(&mut Reader::new(rest, order)).map_err(|mut cause| {
+                cause.offset.0 += (stream.len() - rest.len()) as u64;
+                damaged_records(name, cause)
+            })
+        };
+        let guessed = size_by_guid.get(&rest.first_chunk()).and_then(|&size| by_first_record.get(rest.get(..size)?));
+        let candidates = match guessed {
+            Some(candidates) => Some(candidates),
+            None => decode()?.and_then(|first| by_first_record.get(&rest[first.bytes])),
+        };
         let size_if_here = |position: usize| {
             let source = copies[position].front().filter(|source| rest.starts_with(source.section.bytes))?;
             Some((source.section.bytes.len(), position))
         };
-        let longest = by_first_record.get(bytes).into_iter().flatten().copied().filter_map(size_if_here).max();
+        let longest = candidates.into_iter().flatten().copied().filter_map(size_if_here).max();
         match longest.and_then(|(_, position)| copies[position].pop_front()) {
             Some(source) => {
                 traced.add_section(source, true);
                 rest = &rest[source.section.bytes.len()..];
             }
             None => {
+                let Some(first) = decode()? else { break };
+                traced.is_chained |= first.is_chained;
+                let bytes = &rest[first.bytes];
                 traced.records.push(Record { owner: first.owner, bytes, object: None, piece: None, is_in_image: true });
                 rest = &rest[bytes.len()..];
             }

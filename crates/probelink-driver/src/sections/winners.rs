@@ -62,7 +62,7 @@ impl<'j, 'i, 'a> Judge<'j, 'i, 'a> {
     ) -> Self {
         let mut symbols: HashMap<Guid, Vec<&Function>> = HashMap::default();
         for function in functions {
-            let namesakes = symbols.entry(Guid::of(function.name)).or_default();
+            let namesakes = symbols.entry(function.guid).or_default();
             // In PE, the default of a weak function keeps a symbol even if it has lost.
             let is_better = |own: &&Function| image.is_pe() && own.binding != Binding::Local;
             match namesakes.iter().position(is_better) {
@@ -80,6 +80,8 @@ impl<'j, 'i, 'a> Judge<'j, 'i, 'a> {
         let _span = tracing::debug_span!("judge").entered();
         let mut claimants: IndexMap<Guid, Vec<Claimant>, foldhash::fast::RandomState> = IndexMap::default();
         let mut seen = HashSet::default();
+        claimants.reserve(records.len());
+        seen.reserve(records.len());
         for &Record { owner, object, is_in_image, .. } in records {
             if seen.insert((owner, object)) {
                 let function = object.and_then(|object| self.objects[object.0].functions.get(&owner));

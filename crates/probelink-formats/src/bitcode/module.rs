@@ -28,12 +28,13 @@ pub mod block_kind {
     pub const TYPES: u64 = 17;
 }
 
-const STRINGS_BLOCK: u64 = 23;
+pub(super) const STRINGS_BLOCK: u64 = 23;
 
 const MODULE_ASSEMBLY: u64 = 4;
-const MODULE_FUNCTION: u64 = 8;
+pub(super) const MODULE_VARIABLE: u64 = 7;
+pub(super) const MODULE_FUNCTION: u64 = 8;
 /// Variables, both forms of alias, and indirect functions.
-const MODULE_OTHER_VALUES: [u64; 4] = [7, 9, 14, 15];
+const MODULE_OTHER_VALUES: [u64; 4] = [MODULE_VARIABLE, 9, 14, 15];
 
 const CONSTANT_SET_TYPE: u64 = 1;
 const CONSTANT_NULL: u64 = 2;

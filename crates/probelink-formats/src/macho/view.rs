@@ -121,7 +121,7 @@ pub struct Symbol<'a> {
 }
 
 impl<'a> Symbol<'a> {
-    #[inline]
+    #[inline(always)]
     fn decode(index: SymbolIndex, entry: &[u8], strings: &'a [u8]) -> Self {
         let word = |at: usize| u32::from_le_bytes([entry[at], entry[at + 1], entry[at + 2], entry[at + 3]]);
         let high = if entry.len() > 12 { word(12) } else { 0 };
@@ -390,7 +390,7 @@ impl<'a> MachO<'a> {
     }
 
     /// Its symbols, debugger entries included.
-    pub fn symbols(&self) -> impl ExactSizeIterator<Item = Symbol<'a>> + use<'a> {
+    pub fn symbols(&self) -> impl ExactSizeIterator<Item = Symbol<'a>> + DoubleEndedIterator + use<'a> {
         let strings = self.strings;
         let entries = self.symbol_table.chunks_exact(self.symbol_size()).enumerate();
         entries.map(move |(index, entry)| Symbol::decode(SymbolIndex(index as u32), entry, strings))

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use probelink::arch::Mode;
 use probelink::dtrace::Symbol;
 use probelink::{Address, Offset, SiteKind};
 use probelink_formats::macho::{Cpu, MachO, S_DTRACE_DOF, Section, signature_problem};
@@ -17,6 +18,8 @@ const DYLD_SECTIONS: usize = 16;
 const KERNEL_SECTIONS: usize = 64;
 /// On arm64, later arguments read as zero.
 const ARM64_ARGUMENTS: usize = 5;
+
+const KINDS: [SiteKind; 2] = [SiteKind::Probe, SiteKind::IsEnabled];
 
 /// What one DOF section holds.
 #[derive(Default)]
@@ -127,6 +130,7 @@ fn check_section(image: &MachO, section: &Section, checked: &mut Checked) -> Fal
     for problem in dof.problems() {
         checked.verdict.problem(FindingKind::Dof, format!("{name}: {problem}"));
     }
+    let no_ops = [Mode::Main, Mode::Alternate].map(|mode| KINDS.map(|kind| handler.no_op(mode, kind)));
     let mut code = CodeFinder { image, start: Address(0), offset: Offset(0), code: &[] };
     for provider in &dof.providers {
         checked.sites.reserve(provider.records.len());
@@ -138,7 +142,7 @@ fn check_section(image: &MachO, section: &Section, checked: &mut Checked) -> Fal
             if is_new_probe && image.cpu().family == Cpu::ARM64 && record.arguments().count() > ARM64_ARGUMENTS {
                 checked.with_lost_arguments.insert(probe());
             }
-            for kind in [SiteKind::Probe, SiteKind::IsEnabled] {
+            for kind in KINDS {
                 for distance in record.sites(kind) {
                     let (address, mode) = dtrace::site_at(handler, section, distance);
                     checked.verdict.dtrace_sites += 1;
@@ -146,7 +150,7 @@ fn check_section(image: &MachO, section: &Section, checked: &mut Checked) -> Fal
                     if let Some((offset, code)) = code.at(address) {
                         checked.sites.push(offset);
                         checked.last_site = checked.last_site.max(offset);
-                        holds_no_op = handler.no_op(mode, kind).starts(code);
+                        holds_no_op = no_ops[mode as usize][kind as usize].starts(code);
                     }
                     if !holds_no_op {
                         let site =

@@ -26,7 +26,8 @@ pub(super) fn probes(file: &MachO) -> Probes {
     let named = || memmem::find(file.strings(), SYMBOL_PREFIX.as_bytes()).is_some();
     let streams = |section| is_stream(section, MACHO_RECORDS) || is_stream(section, MACHO_DESCRIPTORS);
     Probes {
-        dtrace: file.is_object() && named() && file.symbols().any(|symbol| is_dtrace(&symbol)),
+        // Undefined symbols come last.
+        dtrace: file.is_object() && named() && file.symbols().rev().any(|symbol| is_dtrace(&symbol)),
         pseudo: file.is_object() && file.sections().iter().any(streams),
     }
 }
