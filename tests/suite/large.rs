@@ -108,6 +108,25 @@ fn the_image_does_not_depend_on_who_is_first_at_the_gate() {
 }
 
 #[test]
+fn a_linker_that_does_not_wait_costs_a_second_run() {
+    let work = Work::default();
+    let inputs = large_inputs(&work);
+    // The first time, it links with no reservation at all, as if it had read the one without rooms.
+    let without_ours = r#"[ -e once ] || for word; do
+        shift; touch once
+        case $word in -filelist | */gate | */reservation.o) ;; *) set -- "$@" "$word" ;; esac
+    done"#;
+    // lld takes the path of a file list whole, where ld64 would split it at the comma.
+    work.write("a,b/out", "");
+    for (before, wanted_runs) in [(without_ours, 2), ("", 1)] {
+        counted_link(&work, RustLld, ARM64, "-dylib", before).args(&inputs).words("-o a,b/out").ok();
+        work.write("out", work.read("a,b/out"));
+        assert_eq!(runs(&work), wanted_runs);
+        assert!(listed_sites(&work) == sites_by_symbols(&work.read("out")));
+    }
+}
+
+#[test]
 fn a_fault_on_either_side_of_a_gate_ends_the_link() {
     let work = Work::default();
     let inputs = large_inputs(&work);

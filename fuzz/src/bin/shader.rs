@@ -13,5 +13,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         bitcode = inner;
     }
     _ = Module::read_all(bitcode).map(|modules| modules.iter().flat_map(Module::defined_functions).count());
+    _ = probelink_formats::bitcode::undefined_names(bitcode);
     _ = Program::read(bitcode).map(|program| SourceInfo::of_module(&program.module));
 });

@@ -162,6 +162,15 @@ impl Bench {
         compare(name, self.rounds, large?, small?)
     }
 
+    /// The linker does nothing, so all of the time is the driver's.
+    fn more_arguments(&self, name: &str) -> Result<()> {
+        let [large, small] = [1_900_000, 190_000].map(|count: usize| {
+            self.work.write(&count.to_string(), "-dead_strip\n".repeat(count));
+            probelink("link --linker true --").words(MACOS).arg(format!("@{count}")).inside(self.work.path(""))
+        });
+        compare(name, self.rounds, large, small)
+    }
+
     fn more_comdats(&self, name: &str) -> Result<()> {
         let [large, small] = [1_000_000, 100_000].map(|count| {
             anyhow::Ok(probelink("layout").args(generate::comdats(&self.work.path(&count.to_string()), count)?))
@@ -210,6 +219,10 @@ const ROWS: &[Row] = &[
         bench.against_lld(name, "-dylib", &generate::compiled(&bench.work, probelink("dtrace"))?)
     }),
     ("100,000 bare sites: against lld", |bench, name| bench.bare_sites(name, shape(100, 1000, 1))),
+    ("100,000 bare sites, one of them dead: against lld", |bench, name| {
+        let inputs = sites::bare(&bench.work.path("sites"), shape(100, 1000, 1))?;
+        bench.against_lld(name, "-dylib -dead_strip -unexported_symbol _f1_1", &inputs)
+    }),
     ("1,000,000 bare sites: against lld", |bench, name| bench.bare_sites(name, shape(100, 500, 20))),
     ("`cc -c` of an empty file: against clang", Bench::compiling),
     ("Scanning Skia and Tcl: against cat", Bench::scanning),
@@ -223,6 +236,7 @@ const ROWS: &[Row] = &[
         bench.more_sites(name, [shape(50, 10_000, 1), shape(50, 1000, 1)])
     }),
     ("Scaling, 1,000,000 COMDATs: against 100,000", Bench::more_comdats),
+    ("Scaling, 1,900,000 arguments: against 190,000", Bench::more_arguments),
 ];
 
 pub fn run_all(filter: &str, rounds: usize) -> Result<()> {

@@ -41,10 +41,15 @@ pub(super) fn fill(
 
     let files = Files::default();
     let image = MachO::parse(files.map(session.scratch.image())?).at(output)?;
-    let pools = Pools::find(&image, &run.reservation)?;
+    let exact_room = || Ok(Filled::NeedsOtherRoom(plan.generated().iter().map(Room::from).collect()));
+    let pools = match Pools::find(&image, &run.reservation) {
+        // A linker may have found a way around the gate.
+        Err(_) if run.reservation.gate().is_some() => return exact_room(),
+        pools => pools?,
+    };
     let slots = match pools.allot(plan.generated()) {
         Some(slots) if !(is_too_roomy(run, &image, &plan) && session.job.host.can_run()?) => slots,
-        _ => return Ok(Filled::NeedsOtherRoom(plan.generated().iter().map(Room::from).collect())),
+        _ => return exact_room(),
     };
     warnings.extend(session.job.warnings(&plan));
     let all_streams = exact_streams(session, ledger, &plan, warnings);

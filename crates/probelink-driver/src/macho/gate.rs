@@ -73,3 +73,12 @@ impl Gate {
         }
     }
 }
+
+/// A panic must end the link, and not leave the linker waiting.
+impl Drop for Gate {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            _ = self.open();
+        }
+    }
+}

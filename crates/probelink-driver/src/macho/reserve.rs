@@ -8,7 +8,7 @@ use std::cell::OnceCell;
 use probelink::comdat::Alignment;
 use probelink::section_names::{MACHO_DESCRIPTORS, MACHO_RECORDS, MACHO_SEGMENT};
 use probelink::{GeneratedKind, GeneratedSection};
-use probelink_files::At;
+use probelink_files::{At, put_in_place};
 use probelink_formats::macho::{CODE_FLAGS, MachO, NewSection, S_ATTR_NO_DEAD_STRIP, S_ZEROFILL, generate_object_in};
 
 use super::Session;
@@ -210,8 +210,11 @@ impl Reservation {
             _ => "__TEXT",
         };
         let path = session.scratch.path(FILE_NAME);
-        remove(&path);
         let object = generate_object_in(session.cpu, &self.platform, &sections, segment_of).at(&path)?;
-        Ok(write_edits(&path, &object).at(&session.invocation.output)?)
+        // A running linker must never see half of it.
+        let unfinished = path.with_extension("new");
+        let written = write_edits(&unfinished, &object).and_then(|()| put_in_place(&unfinished, &path));
+        remove(&unfinished);
+        Ok(written.at(&session.invocation.output)?)
     }
 }
