@@ -11,7 +11,7 @@ pub trait Backend {
     /// Runs the linker and waits for it. A linker that fails is [`Error::linker_failed`].
     ///
     /// lld's arguments may name a FIFO, at which it waits while the driver sizes the files that it reads next. A backend
-    /// that copies the files elsewhere first still gets a right image, at the cost of a second run.
+    /// that copies the files elsewhere first still gets a right image, though it may cost a second run.
     fn run(&mut self, command: &LinkerCommand) -> Result<(), Error>;
 
     /// Whether [`run`](Self::run) may be called once more. If not, a link that needs to fails with
