@@ -88,3 +88,38 @@ fn apply_gives_ld64s_own_code_and_keeps_jumps_right() {
         }
     }
 }
+
+/// The identifier in an image's code directory, and the three fields about its executable segment.
+fn signed_as(image: &[u8]) -> Option<(String, Vec<u8>)> {
+    let directory = &image[image.windows(4).rposition(|magic| magic == [0xfa, 0xde, 0x0c, 0x02])?..];
+    let start = u32::from_be_bytes(directory[20..24].try_into().unwrap()) as usize;
+    let identifier = directory[start..].split(|&byte| byte == 0).next().unwrap();
+    Some((String::from_utf8_lossy(identifier).into_owned(), directory[64..88].to_vec()))
+}
+
+#[test]
+#[ignore = "needs reference tools"]
+fn images_are_signed_as_the_bare_linker_signs_them() {
+    let arm64 = Target("arm64");
+    let work = Work::with(Fixture::named("basic").inputs(arm64));
+    for flags in [
+        "",
+        "-final_output a/final",
+        "-dylib -install_name /usr/lib/libx.dylib",
+        "-dylib -dylib_install_name @rpath/y -final_output final",
+        "-dylib -final_output a/final",
+        "-bundle",
+        "-adhoc_codesign",
+        "-no_adhoc_codesign",
+    ] {
+        for (linker, to_pass_over_probes) in [(Lld, ""), (Ld64, "-no_dtrace_dof")] {
+            let bare = work.run(linker.program()).args(linker.arguments(arm64, flags));
+            bare.words(to_pass_over_probes).words("main.o -o out").ok();
+            let wanted = signed_as(&work.read("out"));
+            assert_eq!(wanted.is_none(), flags == "-no_adhoc_codesign");
+            work.link(linker, arm64, flags).arg("main.o").ok();
+            assert_eq!(signed_as(&work.read("out")), wanted, "{linker:?} {flags}");
+            work.probelink("check out").ok();
+        }
+    }
+}

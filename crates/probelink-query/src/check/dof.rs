@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use probelink::arch::Mode;
 use probelink::dtrace::Symbol;
+use probelink::dtrace::dof::{Provider, Record};
 use probelink::{Address, Offset, SiteKind};
 use probelink_formats::macho::{Cpu, MachO, S_DTRACE_DOF, Section, signature_problem};
 use rayon::prelude::*;
@@ -132,36 +133,61 @@ fn check_section(image: &MachO, section: &Section, checked: &mut Checked) -> Fal
     }
     let no_ops = [Mode::Main, Mode::Alternate].map(|mode| KINDS.map(|kind| handler.no_op(mode, kind)));
     let mut code = CodeFinder { image, start: Address(0), offset: Offset(0), code: &[] };
+    let mut sites = Vec::with_capacity(dof.providers.iter().map(|provider| provider.records.len()).sum());
     for provider in &dof.providers {
-        checked.sites.reserve(provider.records.len());
         let mut last_probe: &[u8] = &[];
         for record in &provider.records {
-            let probe = || format!("{}:{}", provider.name.escape_ascii(), record.probe.escape_ascii());
             let is_new_probe = !std::ptr::eq(last_probe, record.probe);
             last_probe = record.probe;
             if is_new_probe && image.cpu().family == Cpu::ARM64 && record.arguments().count() > ARM64_ARGUMENTS {
-                checked.with_lost_arguments.insert(probe());
+                checked.with_lost_arguments.insert(full_name(provider, record));
             }
             for kind in KINDS {
                 for distance in record.sites(kind) {
                     let (address, mode) = dtrace::site_at(handler, section, distance);
-                    checked.verdict.dtrace_sites += 1;
-                    let mut holds_no_op = false;
-                    if let Some((offset, code)) = code.at(address) {
-                        checked.sites.push(offset);
-                        checked.last_site = checked.last_site.max(offset);
-                        holds_no_op = no_ops[mode as usize][kind as usize].starts(code);
-                    }
-                    if !holds_no_op {
-                        let site =
-                            format!("the {} site of {} in {}", kind.name(), probe(), record.function.escape_ascii());
-                        checked.verdict.problem(FindingKind::Site, format!("{site}, at {address}, holds other code"));
-                    }
+                    sites.push(Described { provider, record, address, mode, kind });
                 }
             }
         }
     }
+
+    // Sites are scattered over the code. In a loop of its own, the processor can fetch many of them at once.
+    checked.verdict.dtrace_sites = sites.len();
+    checked.sites.reserve(sites.len());
+    for site in &sites {
+        let mut holds_no_op = false;
+        if let Some((offset, code)) = code.at(site.address) {
+            checked.sites.push(offset);
+            checked.last_site = checked.last_site.max(offset);
+            holds_no_op = no_ops[site.mode as usize][site.kind as usize].starts(code);
+        }
+        if !holds_no_op {
+            checked.verdict.problem(FindingKind::Site, site.complaint());
+        }
+    }
     Ok(())
+}
+
+fn full_name(provider: &Provider, record: &Record) -> String {
+    format!("{}:{}", provider.name.escape_ascii(), record.probe.escape_ascii())
+}
+
+/// A site as a DOF describes it.
+struct Described<'d> {
+    provider: &'d Provider<'d>,
+    record: &'d Record<'d>,
+    address: Address,
+    mode: Mode,
+    kind: SiteKind,
+}
+
+impl Described<'_> {
+    #[cold]
+    fn complaint(&self) -> String {
+        let probe = full_name(self.provider, self.record);
+        let function = self.record.function.escape_ascii();
+        format!("the {} site of {probe} in {function}, at {}, holds other code", self.kind.name(), self.address)
+    }
 }
 
 /// Remembers the section of the last site, in which the next mostly is too.

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use super::{Linker, Run, Session, Universe, common_flags};
+use super::{Linker, Run, Session, Universe, common_flags, signing};
 use crate::inputs::Unit;
 
 pub(crate) struct Ld64;
@@ -28,5 +28,9 @@ impl Linker for Ld64 {
             flags.push("-no_deduplicate".into());
         }
         session.arguments(run, flags)
+    }
+
+    fn signing_identifier<'s>(&self, session: &'s Session, run: &Run) -> Option<&'s [u8]> {
+        signing::identifier(session, run, true)
     }
 }

@@ -4,6 +4,7 @@
 
 mod ld64;
 mod lld;
+mod signing;
 mod zig;
 
 use std::ffi::OsString;
@@ -104,6 +105,7 @@ pub(crate) trait Linker {
 fn common_flags(session: &Session, run: &Run) -> Vec<OsString> {
     let Session { invocation, scratch, .. } = session;
     let mut flags = vec!["-map".into(), scratch.path(side_files::MAP).into()];
+    flags.extend(signing::flags(session, run));
     if !invocation.has("-final_output") {
         // A dylib's default install name is the path of the output.
         flags.extend(["-final_output".into(), invocation.output.clone().into()]);
