@@ -51,6 +51,10 @@ pub const HEADINGS: &str =
 /// Prints a row with the median of the rounds' ratios.
 pub fn compare(name: &str, rounds: usize, ours: impl Into<Side>, peer: impl Into<Side>) -> Result<()> {
     let mut sides = [ours.into(), peer.into()];
+    // A first run fills caches: zig compiles its runtime then, in five times the memory of a link.
+    for side in &mut sides {
+        side.milliseconds()?;
+    }
     let [our_memory, peer_memory] = [sides[0].mebibytes()?, sides[1].mebibytes()?];
     let mut times = vec![[0.0; 2]; rounds.max(1)];
     for (round, pair) in times.iter_mut().enumerate() {
