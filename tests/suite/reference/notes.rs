@@ -120,6 +120,27 @@ fn notes_of_dead_code_go_and_the_base_stays() {
     }
 }
 
+/// In a position-independent image, the address of one site is often the offset of another in its section.
+#[test]
+#[ignore = "needs reference tools"]
+fn notes_of_live_code_stay() {
+    const FUNCTIONS: usize = 300;
+    let work = project(&[PROBELINK, "dtrace"]);
+    let mut source = String::from("#include \"app.h\"\nvolatile int sink[16];\n");
+    let mut calls = String::new();
+    for number in 0..FUNCTIONS {
+        let stores: String = (0..2 + number * 7 % 13).map(|index| format!("sink[{index}] += n; ")).collect();
+        source += &format!("__attribute__((noinline)) void f{number}(int n) {{ APP_UNUSED(n); {stores}}}\n");
+        calls += &format!("f{number}(n); ");
+    }
+    work.write("many.c", format!("{source}int main(int n, char **words) {{ {calls}}}"));
+    work.run("clang-22").words("-O2 -fPIE -c many.c").ok();
+    for flags in ["-fuse-ld=lld", "-fuse-ld=bfd", "-fuse-ld=lld -s"] {
+        work.probelink("cc -pie -Wl,--gc-sections many.o -o out").words(flags).env("PROBELINK_CC", "clang-22").ok();
+        assert_eq!(notes(&work, "out").len(), FUNCTIONS, "{flags}");
+    }
+}
+
 #[test]
 #[ignore = "needs reference tools"]
 fn the_queries_know_notes() {

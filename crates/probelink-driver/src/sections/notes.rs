@@ -31,8 +31,8 @@ impl<'a> Identity<'a> {
     }
 }
 
-/// What each note of the inputs becomes if its code is dead. In a large section, that may look like an address.
-fn as_if_dead<'a>(search: &mut Search<'_, '_, 'a>) -> Result<HashSet<Identity<'a>>, Error> {
+/// What becomes of the notes whose functions are not among `live`. In a large section, that may look like an address.
+fn as_if_dead<'a>(search: &mut Search<'_, '_, 'a>, live: &HashSet<&[u8]>) -> Result<HashSet<Identity<'a>>, Error> {
     search.open_named()?;
     let read = |unit: &&Unit<'a>| -> Result<_, FormatError> {
         if unit.kind != FileKind::Elf {
@@ -50,7 +50,8 @@ fn as_if_dead<'a>(search: &mut Search<'_, '_, 'a>) -> Result<HashSet<Identity<'a
     for (unit, notes) in units.iter().zip(units.par_iter().map(read).collect::<Vec<_>>()) {
         // A member that the linker could not read was not loaded.
         if notes.is_ok() || !unit.is_lazy {
-            identities.extend(notes.at(unit.label().as_ref())?.iter().map(|own| Identity::of(&own.note)));
+            let dead = notes.at(unit.label().as_ref())?.into_iter().filter(|own| !live.contains(own.function));
+            identities.extend(dead.map(|own| Identity::of(&own.note)));
         }
     }
     Ok(identities)
@@ -63,7 +64,9 @@ pub(super) fn repair(image: &mut Image, search: &mut Search) -> Result<(), Error
     }
     let layout = Layout::of(image.file()).at(image.path)?;
     if search.invocation.collects_garbage {
-        let dead = as_if_dead(search)?;
+        let live = image.functions()?.iter().map(|function| function.name).collect();
+        // Without all of its symbols, the image does not show which functions are gone.
+        let dead = if search.invocation.hides_symbols { HashSet::default() } else { as_if_dead(search, &live)? };
         notes.retain(|note| layout.has_no_op_at(note.site) && !dead.contains(&Identity::of(note)));
     }
     // Functions that the linker has folded into one must not fire twice.
