@@ -1,10 +1,10 @@
 //! Addresses for sections, and the Mach-O file. It is not position-independent and has nothing for dyld to bind.
 
+use std::collections::HashMap;
+
 use anyhow::{Context, Result, ensure};
 use probelink::comdat::{Alignment, OutputSection};
 use probelink::{Address, GeneratedSection, Offset};
-
-use crate::Globals;
 
 const BASE: u64 = 0x1_0000_0000;
 /// The page size, and the room for the header.
@@ -147,3 +147,6 @@ pub fn finish(mut memory: Memory, segments: &[Segment], sections: &[Section], gl
     memory.write(Address(BASE), &front);
     Ok(memory.0)
 }
+
+/// The address of each function or variable that is kept.
+pub type Globals<'a> = HashMap<&'a [u8], Address>;

@@ -6,15 +6,13 @@
 mod image;
 mod relocate;
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use image::Section;
 use probelink::{Address, Binding, Fate, Object, ObjectId, Offset, Options, Pass, PieceId, Reader};
 
-/// The address of each function or variable that is kept.
-type Globals<'a> = HashMap<&'a [u8], Address>;
+use crate::image::Globals;
 
 fn globals<'a>(objects: &[Object<'a>], address_of: impl Fn(PieceId) -> Option<Address>) -> Result<Globals<'a>> {
     let mut globals = Globals::new();

@@ -7,8 +7,7 @@ use object::{LittleEndian as LE, SymbolIndex};
 use probelink::comdat::SectionIndex;
 use probelink::{Address, Offset, dtrace};
 
-use crate::Globals;
-use crate::image::Memory;
+use crate::image::{Globals, Memory};
 
 /// The instruction `word` at `place`, made to refer to `target`.
 fn encode(kind: macho::RelocationType, word: u32, place: Address, target: Address) -> Result<u32> {

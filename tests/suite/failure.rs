@@ -2,11 +2,11 @@
 
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::Child;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 use testkit::Linker::RustLld;
-use testkit::{Fixture, Run, Target, Work, tools};
+use testkit::{Fixture, Run, Target, Work, tools, wait};
 
 use crate::{ARM64, PROBELINK, Product};
 
@@ -48,8 +48,9 @@ fn a_map_that_lies_is_an_error_and_not_a_wrong_dof() {
 /// Starts a link whose linker has finished its work, and then waits in a process under it, whose id is in `pid`.
 fn start_slow_link(work: &Work, mut command: Run) -> (Child, Pid) {
     let mut child = command.0.spawn().unwrap();
+    let start = Instant::now();
     while !work.path("pid").exists() {
-        assert!(child.try_wait().unwrap().is_none());
+        assert!(child.try_wait().unwrap().is_none() && start.elapsed() < Duration::from_secs(120));
         std::thread::sleep(Duration::from_millis(5));
     }
     (child, Pid::from_raw(work.text("pid").trim().parse().unwrap()).unwrap())
@@ -94,7 +95,7 @@ fn a_signal_ends_the_linker_and_cleans_up_in_every_format() {
         for (command, work) in links {
             let (mut child, helper) = start_slow_link(&work, command);
             kill_process(Pid::from_child(&child), signal).unwrap();
-            assert_eq!(child.wait().unwrap().signal(), Some(signal.as_raw()));
+            assert_eq!(wait(&mut child).signal(), Some(signal.as_raw()));
             reaches(helper, "Z");
             assert_eq!(work.names(), ["linker", "main.o", "pid"]);
         }
@@ -114,7 +115,7 @@ fn ctrl_z_stops_the_linker_too() {
         reaches(Pid::from_child(&child), states);
     }
     kill_process(helper, Signal::KILL).unwrap();
-    assert!(child.wait().unwrap().success());
+    assert!(wait(&mut child).success());
 }
 
 #[test]
@@ -123,7 +124,7 @@ fn an_ignored_signal_stays_ignored() {
     let (mut child, helper) = start_slow_link(&work, link(work.run("env").args(["--ignore-signal=HUP", PROBELINK])));
     kill_process(Pid::from_child(&child), Signal::HUP).unwrap();
     kill_process(helper, Signal::KILL).unwrap();
-    assert!(child.wait().unwrap().success());
+    assert!(wait(&mut child).success());
     assert_eq!(work.sites("out").len(), 3);
 }
 
@@ -147,7 +148,7 @@ fn links_in_one_folder_do_not_collide() {
     let work = with_linker("");
     let outputs = ["a", "b", "same", "same", "same"];
     let children = outputs.map(|output| link(work.run(PROBELINK)).args(["-o", output]).0.spawn().unwrap());
-    assert!(children.map(|mut child| child.wait().unwrap().success()) == [true; 5]);
+    assert!(children.map(|mut child| wait(&mut child).success()) == [true; 5]);
     outputs.iter().for_each(|output| assert!(work.probelink("check").arg(output).ok().contains("3 sites")));
     assert_eq!(work.names(), ["a", "b", "linker", "main.o", "same"]);
 }
@@ -159,6 +160,6 @@ fn a_linker_that_would_wait_for_us_does_not_outlive_us() {
     let command = work.probelink("link --linker ./ld64.lld --").args(RustLld.arguments(ARM64, "main.o"));
     let (mut child, linker) = start_slow_link(&work, command);
     child.kill().unwrap();
-    child.wait().unwrap();
+    wait(&mut child);
     reaches(linker, "Z");
 }

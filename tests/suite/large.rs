@@ -1,4 +1,4 @@
-//! Links in which lld waits for its reservation, or is spared writing it: those with many sites, and those with LTO.
+//! Links with many sites, and links with LTO, in which lld waits for its reserved sections to grow.
 
 use std::path::PathBuf;
 
@@ -80,7 +80,7 @@ fn many_sites_are_where_the_symbols_say() {
         ("", all, 1),
         ("-adhoc_codesign -order_file order", all, 1),
         ("-no_adhoc_codesign -dead_strip -unexported_symbol _f1_1", all - 1, 1),
-        // Half of the room would be wasted.
+        // Half of the space would be wasted.
         ("-dead_strip -exported_symbol _f1_* -exported_symbol _f2_*", all / 2, 2),
     ] {
         counted_link(&work, RustLld, ARM64, flags, "").arg("-dylib").args(&inputs).ok();
@@ -95,39 +95,7 @@ fn many_sites_are_where_the_symbols_say() {
 }
 
 #[test]
-fn the_image_does_not_depend_on_who_is_first_at_the_gate() {
-    let work = Work::default();
-    let inputs = large_inputs(&work);
-    // A late linker, and one that reads the gate before its time and then again.
-    let late = "while [ -L .probelink-*/gate ]; do sleep 0.05; done";
-    let images = [("", "1"), (late, "2"), ("cat .probelink-*/gate", "5")].map(|(before, threads)| {
-        counted_link(&work, RustLld, ARM64, "-dylib", before).args(&inputs).env("RAYON_NUM_THREADS", threads).ok();
-        work.read("out")
-    });
-    assert!(images[0] == images[1] && images[0] == images[2]);
-}
-
-#[test]
-fn a_linker_that_does_not_wait_costs_a_second_run() {
-    let work = Work::default();
-    let inputs = large_inputs(&work);
-    // The first time, it links with no reservation at all, as if it had read the one without rooms.
-    let without_ours = r#"[ -e once ] || for word; do
-        shift; touch once
-        case $word in -filelist | */gate | */reservation.o) ;; *) set -- "$@" "$word" ;; esac
-    done"#;
-    // lld takes the path of a file list whole, where ld64 would split it at the comma.
-    work.write("a,b/out", "");
-    for (before, wanted_runs) in [(without_ours, 2), ("", 1)] {
-        counted_link(&work, RustLld, ARM64, "-dylib", before).args(&inputs).words("-o a,b/out").ok();
-        work.write("out", work.read("a,b/out"));
-        assert_eq!(runs(&work), wanted_runs);
-        assert!(listed_sites(&work) == sites_by_symbols(&work.read("out")));
-    }
-}
-
-#[test]
-fn a_fault_on_either_side_of_a_gate_ends_the_link() {
+fn a_fault_in_the_linker_or_in_an_object_ends_the_link() {
     let work = Work::default();
     let inputs = large_inputs(&work);
     let bitcode = Fixture::named("full-lto").inputs(ARM64);
@@ -156,9 +124,19 @@ fn lto_compiles_once_and_leaves_no_spare_section() {
         let names = file.sections().map(|section| section.name().unwrap().to_owned());
         assert_eq!(Vec::from_iter(names.filter(|name| name.contains("dof") || name.contains("probe"))), ["__dof_vm"]);
         assert!(!work.text("map").contains("spare"));
+    }
+}
 
-        // With the gate opened too early, the room is too small, and a second link still gives the sites.
-        counted_link(&work, RustLld, target, "main.o", "cat .probelink-*/gate; sleep 0.2").ok();
-        assert_eq!((runs(&work), work.sites("out").len()), (2, fixture.sites()));
+#[test]
+fn lto_gives_the_sites_without_its_pipe() {
+    let fixture = Fixture::named("full-lto");
+    let work = Work::with(fixture.inputs(ARM64));
+    let reads_early = "[ ! -e .probelink-*/pipe ] || cat .probelink-*/pipe > /dev/null";
+    let closes_descriptors = "pipe=$(readlink .probelink-*/pipe) && rm .probelink-*/pipe";
+    // The first finds too little space. The second fails, goes on without the pipe, and finds too little too.
+    for (before, wanted_runs) in [(reads_early, 2), (closes_descriptors, 3)] {
+        let finished = counted_link(&work, RustLld, ARM64, "main.o", before).finish();
+        assert_eq!((finished.code, finished.stderr.as_str()), (Some(0), ""), "{before}");
+        assert_eq!((runs(&work), work.sites("out").len()), (wanted_runs, fixture.sites()), "{before}");
     }
 }

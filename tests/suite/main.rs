@@ -18,6 +18,7 @@ mod selection;
 mod shaders;
 mod snapshots;
 mod symbolize;
+mod tidy;
 
 use object::{Object, ObjectSection};
 use serde_json::Value;

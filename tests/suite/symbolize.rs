@@ -104,7 +104,7 @@ fn a_pipe_gets_each_answer_at_once() {
         assert!(answers.next().unwrap().unwrap().contains(wanted));
     }
     drop(input);
-    assert!(child.wait().unwrap().success());
+    assert!(testkit::wait(&mut child).success());
 }
 
 #[test]

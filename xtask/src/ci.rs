@@ -1,11 +1,14 @@
 //! What needs more than Rust: comparisons with reference tools, and installing as a user would.
 
 use std::path::Path;
+use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
 use testkit::{Work, files_in, repository, run, tools};
 
-use crate::{built, cargo, dist, header, install};
+use crate::workspace::{built, cargo};
+use crate::{dist, header, install};
 
 /// Makes the example's header and image with the programs in `bin`, away from the checkout.
 fn try_installation(bin: &Path) -> Result<()> {
@@ -31,11 +34,14 @@ fn try_cargo_install() -> Result<()> {
 
 /// Fails if a program written against the released libraries would no longer compile.
 fn check_released_api() -> Result<()> {
-    const RELEASED: &str = "42ea880";
+    const RELEASED: [&str; 2] = ["42ea880", "561cdc8"];
     const LIBRARIES: [&str; 7] = ["", "-comdat", "-driver", "-dtrace", "-files", "-formats", "-query"];
-    let checker = run(tools::installed("semver-checks/bin/cargo-semver-checks")).inside(repository(""));
-    let checker = checker.words("semver-checks --default-features --release-type minor --baseline-rev").arg(RELEASED);
-    checker.args(LIBRARIES.map(|name| format!("--package=probelink{name}"))).show()
+    for commit in RELEASED {
+        let checker = run(tools::installed("semver-checks/bin/cargo-semver-checks")).inside(repository(""));
+        let checker = checker.words("semver-checks --default-features --release-type minor --baseline-rev").arg(commit);
+        checker.args(LIBRARIES.map(|name| format!("--package=probelink{name}"))).show()?;
+    }
+    Ok(())
 }
 
 /// The whole product for macOS, and the crates without I/O for Windows.
@@ -84,19 +90,68 @@ fn lint_go() -> Result<()> {
     work.run("go").words("vet shop.go").show()
 }
 
-pub fn run_all() -> Result<()> {
+/// The parts of CI, in order. Each can run alone.
+#[derive(Debug, Clone, Copy, ValueEnum)]
+pub enum Step {
+    /// probelink.h is what the Rust says
+    Header,
+    /// The linters of C, Go and Python
+    Lint,
+    /// The pass does not depend on what only the driver needs
+    LeanPass,
+    /// The release archive works
+    Archive,
+    /// The tests that need reference tools
+    Reference,
+    /// The code compiles for other systems
+    OtherSystems,
+    /// The fuzz targets compile
+    Fuzzers,
+    /// Each crate can be packaged
+    Package,
+    /// Programs written against the released libraries still compile
+    ReleasedApi,
+    /// `cargo install` of the last commit works
+    CargoInstall,
+}
+
+impl Step {
+    fn run(self) -> Result<()> {
+        match self {
+            Self::Header => header::check(),
+            Self::Lint => {
+                lint_c()?;
+                lint_go()?;
+                lint_python()
+            }
+            Self::LeanPass => check_lean_pass(),
+            Self::Archive => try_installation(&dist::unpack_with_host()?.join("bin")),
+            Self::Reference => {
+                // The tests of embedding use the unpacked archive.
+                dist::unpack_with_host()?;
+                cargo("test --workspace --locked --no-fail-fast --tests -- --ignored").show()
+            }
+            Self::OtherSystems => check_other_systems(),
+            Self::Fuzzers => {
+                cargo("check --locked --manifest-path fuzz/Cargo.toml --target-dir").arg(built("fuzz")).show()
+            }
+            Self::Package => {
+                let unpublished = "--exclude xtask --exclude testkit --exclude probelink-examples";
+                cargo("package --workspace --locked --allow-dirty").words(unpublished).show()
+            }
+            Self::ReleasedApi => check_released_api(),
+            Self::CargoInstall => try_cargo_install(),
+        }
+    }
+}
+
+/// With no `steps`, it runs all.
+pub fn run_steps(steps: &[Step]) -> Result<()> {
     install::parts(install::FOR_CI)?;
-    header::check()?;
-    lint_c()?;
-    lint_go()?;
-    lint_python()?;
-    check_lean_pass()?;
-    try_installation(&dist::unpack_with_host()?.join("bin"))?;
-    cargo("test --workspace --locked --no-fail-fast --tests -- --ignored").show()?;
-    check_other_systems()?;
-    cargo("check --locked --manifest-path fuzz/Cargo.toml --target-dir").arg(built("fuzz")).show()?;
-    cargo("package --workspace --locked --allow-dirty --exclude xtask --exclude testkit --exclude probelink-examples")
-        .show()?;
-    check_released_api()?;
-    try_cargo_install()
+    for &step in if steps.is_empty() { Step::value_variants() } else { steps } {
+        let start = Instant::now();
+        step.run().with_context(|| format!("step {step:?}"))?;
+        eprintln!("step {step:?} passed in {} s", start.elapsed().as_secs());
+    }
+    Ok(())
 }

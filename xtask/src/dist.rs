@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use testkit::{Work, repository, run};
 
-use crate::{built, cargo};
+use crate::workspace::{built, cargo};
 
 const COMPLETIONS: [(&str, &str); 3] = [
     ("bash", "bash-completion/completions/probelink"),

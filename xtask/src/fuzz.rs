@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use object::{Object, ObjectSection};
 use testkit::{Fixture, Linker, Target, files_in, name_of, repository, run};
 
-use crate::{built, cargo};
+use crate::workspace::{built, cargo};
 
 /// What cargo-fuzz passes, less the sanitizers, which need a nightly compiler and have no `unsafe` to watch here.
 const INSTRUMENTATION: &str = "-Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=4 \

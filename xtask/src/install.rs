@@ -6,7 +6,9 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use testkit::{Work, files_in, run, tools};
 
+use crate::debian::debian_source;
 use crate::real;
+use crate::workspace::cargo;
 
 pub const FOR_CI: &[&str] = &[
     "ld64",
@@ -31,7 +33,7 @@ pub const FOR_CI: &[&str] = &[
 const DEBIAN_PACKAGES: &str = "clang-14 clang-22 clang-format-22 clang-tidy-22 libclang-rt-22-dev lld-15 lld-16 lld-19 \
     lld-22 liblld-22-dev llvm-22 llvm-22-dev zlib1g-dev libzstd-dev binutils-mingw-w64-x86-64 bpftool googletest g++ make \
     cmake meson ninja-build pkg-config autoconf automake golang-go gdb systemtap-sdt-dev libevent-dev lsb-release libpcre2-dev libffi-dev \
-    gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user python3-venv time xz-utils binutils-source flex bison";
+    gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user python3-venv time xz-utils binutils-source flex bison mold";
 
 fn debian_packages() -> Result<()> {
     if run("dpkg-query").arg("--status").words(DEBIAN_PACKAGES).text().is_err() {
@@ -93,29 +95,6 @@ fn npm_file(package: &str, member: &str, to: &Path) -> Result<()> {
     Ok(fs::copy(work.path(&format!("package/{member}")), to).map(drop)?)
 }
 
-/// Unpacks the upstream source of a Debian package, with private lists so that the system's stay as they are.
-pub fn debian_source(package: &str, folder: &Path) -> Result<()> {
-    let work = Work::default();
-    let sources = fs::read_to_string("/etc/apt/sources.list.d/debian.sources")?;
-    work.write("parts/debian.sources", sources.replace("Types: deb\n", "Types: deb-src\n"));
-    fs::create_dir_all(work.path("lists/partial"))?;
-    let places = [("Etc::SourceParts", "parts"), ("Etc::SourceList", "none"), ("State::Lists", "lists"), ("Cache", "")];
-    let options = places.map(|(key, name)| format!("-oDir::{key}={}", work.path(name).display()));
-    work.run("apt-get").args(&options).arg("update").text()?;
-    // That of the release itself, which changes less often than its security updates.
-    let release = run("lsb_release").arg("-cs").text()?;
-    let download = work.run("apt-get").args(&options).words("source --download-only --tar-only");
-    download.arg(format!("{package}/{}", release.trim())).text()?;
-    let upstream = files_in(&work.path(""), "").into_iter().find(|path| path.to_string_lossy().contains(".orig.tar."));
-    fs::create_dir_all(folder)?;
-    run("tar")
-        .arg("-xf")
-        .arg(upstream.context("no upstream archive")?)
-        .arg("--strip-components=1")
-        .inside(folder)
-        .show()
-}
-
 /// No packaged linker writes XCOFF, so GNU ld is built for AIX.
 fn aix_linker(folder: &Path) -> Result<()> {
     let archive =
@@ -159,7 +138,7 @@ fn part(name: &str, folder: &Path) -> Result<()> {
         "tcl" => real::tcl(folder, "-target arm64-apple-macos11"),
         "tcl-thin" => real::tcl(folder, "-target x86_64-apple-macos11 -flto=thin"),
         "semver-checks" => {
-            let install = crate::cargo("install --locked --debug cargo-semver-checks@0.51.0 --root").arg(folder);
+            let install = cargo("install --locked --debug cargo-semver-checks@0.51.0 --root").arg(folder);
             install.show()
         }
         "gtest" => real::googletest_for_macos(folder),

@@ -2,6 +2,7 @@
 
 mod bench;
 mod ci;
+mod debian;
 mod debug_fixtures;
 mod dist;
 mod fixtures;
@@ -10,17 +11,20 @@ mod header;
 mod install;
 mod projects;
 mod real;
+mod workspace;
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Parser;
-use testkit::{Run, repository, run};
 
 #[derive(Parser)]
 enum Task {
     /// Run the comparisons with reference tools, and check installing and packaging
-    Ci,
+    Ci {
+        /// Only these steps [default: all]
+        steps: Vec<ci::Step>,
+    },
     /// Install the reference tools and real inputs of `ci`, without running anything
     Install,
     /// Rebuild fixtures from their sources
@@ -62,19 +66,9 @@ enum Task {
     Scan { files: Vec<PathBuf> },
 }
 
-/// cargo, at the root of the repository.
-fn cargo(words: &str) -> Run {
-    run(std::env::var_os("CARGO").unwrap_or("cargo".into())).inside(repository("")).words(words)
-}
-
-/// A path in cargo's build folder.
-fn built(path: &str) -> PathBuf {
-    repository("").join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into())).join(path)
-}
-
 fn main() -> Result<()> {
     match Task::parse() {
-        Task::Ci => ci::run_all(),
+        Task::Ci { steps } => ci::run_steps(&steps),
         Task::Install => install::parts(install::FOR_CI),
         Task::Fixtures { names } => fixtures::rebuild(&names),
         Task::Bench { filter, rounds } => bench::run_all(&filter.unwrap_or_default(), rounds),

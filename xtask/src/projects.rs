@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use testkit::{Installation, Run, tools};
 
-use crate::{built, cargo, install};
+use crate::install;
+use crate::workspace::{built, cargo};
 
 const FOR_LINUX: &str = "probelink cc";
 const FOR_MACOS: &str = "probelink cc -target arm64-apple-macos11";

@@ -8,7 +8,7 @@ use probelink::dtrace::provider::Providers;
 use rayon::prelude::*;
 use testkit::{Run, files_in, name_of, run, tools};
 
-use crate::install::debian_source;
+use crate::debian::debian_source;
 
 const GOOGLETEST: &str = "/usr/src/googletest";
 

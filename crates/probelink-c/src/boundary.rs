@@ -1,11 +1,11 @@
 //! Reading and writing through the caller's pointers. Each function here trusts that a pointer that is not null is what
 //! the header asks for.
 
-use std::ffi::{CStr, CString, c_char};
+use std::ffi::{CStr, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use crate::probelink_status::{PROBELINK_ERROR_INTERNAL, PROBELINK_OK};
-use crate::{probelink_error, probelink_status};
+use crate::error::probelink_error;
+use crate::error::probelink_status::{self, PROBELINK_ERROR_INTERNAL, PROBELINK_OK};
 
 pub(crate) type Result<T> = std::result::Result<T, probelink_error>;
 
@@ -66,18 +66,6 @@ pub(crate) unsafe fn give<T>(output: *mut T, name: &str, value: impl FnOnce() ->
     // SAFETY: it is not null, so the caller has made room.
     unsafe { output.write(value()?) };
     Ok(())
-}
-
-pub(crate) unsafe fn free<T>(handle: *mut T) {
-    if !handle.is_null() {
-        // SAFETY: every handle comes from `Box::into_raw`, and its one owner is giving it up.
-        drop(unsafe { Box::from_raw(handle) });
-    }
-}
-
-/// Text for C, in which a NUL would end it early.
-pub(crate) fn c_text(text: impl ToString) -> CString {
-    CString::new(text.to_string().replace('\0', "\\0")).expect("no NUL is left")
 }
 
 /// The `size` at the start of a struct that can grow. `T` is its first version so far, so none may be smaller.

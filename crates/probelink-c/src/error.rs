@@ -5,7 +5,7 @@ use std::fmt::Display;
 
 use probelink_status::*;
 
-use crate::boundary::{c_text, free};
+use crate::owned::{c_text, free};
 
 /// How a call ended.
 #[repr(C)]

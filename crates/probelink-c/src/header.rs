@@ -4,9 +4,10 @@ use std::ffi::{CString, c_char};
 
 use probelink::dtrace::provider::Providers;
 
-use crate::boundary::{c_text, give, guard, list, string};
-use crate::probelink_status::PROBELINK_ERROR_INPUT;
-use crate::{probelink_error, probelink_status};
+use crate::boundary::{give, guard, list, string};
+use crate::error::probelink_error;
+use crate::error::probelink_status::{self, PROBELINK_ERROR_INPUT};
+use crate::owned::c_text;
 
 /// Makes the C header for the text of a provider file, as `dtrace -h` does. No preprocessor runs.
 ///

@@ -29,6 +29,7 @@ mod error;
 mod header;
 mod link;
 mod options;
+mod owned;
 mod pass;
 
 use std::ffi::c_char;

@@ -1,13 +1,14 @@
 //! The whole link in one call.
 
 use std::ffi::{CString, OsString, c_char, c_int, c_void};
-use std::os::unix::ffi::OsStrExt;
 
 use probelink_driver::{Backend, Dialect, Error, Link, LinkerCommand};
 use probelink_files::path_of;
 
-use crate::boundary::{Result, c_text, guard, list, read_sized, string};
-use crate::{PROBELINK_WARN_HASH_CONFLICTS, probelink_error, probelink_options, probelink_status};
+use crate::boundary::{Result, guard, list, read_sized, string};
+use crate::error::{probelink_error, probelink_status};
+use crate::options::{PROBELINK_WARN_HASH_CONFLICTS, probelink_options};
+use crate::owned::c_text;
 
 /// ld64.lld, for Mach-O.
 pub const PROBELINK_DIALECT_LD64_LLD: u32 = 1;
@@ -70,7 +71,7 @@ impl Backend for Callbacks {
         let mut words = Vec::new();
         for word in command.arguments() {
             let with_nul = |_| Error::Unsupported(format!("the argument {word:?} holds a NUL"));
-            words.push(CString::new(word.as_bytes()).map_err(with_nul)?);
+            words.push(CString::new(word.as_encoded_bytes()).map_err(with_nul)?);
         }
         let pointers: Vec<_> = words.iter().map(|word| word.as_ptr()).chain([std::ptr::null()]).collect();
         let mut run = probelink_run {

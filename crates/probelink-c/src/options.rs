@@ -6,8 +6,9 @@ use std::fmt::Display;
 use probelink_driver::WarningKind;
 use probelink_warning::*;
 
-use crate::boundary::{Result, c_text, read_sized};
-use crate::probelink_error;
+use crate::boundary::{Result, read_sized};
+use crate::error::probelink_error;
+use crate::owned::c_text;
 
 /// Patch the sites and write no DOF, like `-no_dtrace_dof`.
 pub const PROBELINK_OMIT_DOF: u64 = 1;

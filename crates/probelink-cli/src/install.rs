@@ -4,13 +4,13 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use clap::CommandFactory;
 use clap_mangen::Man;
+use probelink_files::os::link_program;
 use probelink_files::{At, folder_of, is_self};
 
+use crate::names::NAMES;
 use crate::output::Out;
 use crate::symbolize::LLVM_NAME;
-use crate::{Cli, NAMES};
 
 #[derive(clap::Args)]
 pub struct Names {
@@ -40,7 +40,7 @@ pub fn names(Names { folder, llvm_symbolizer }: &Names, out: &mut Out) -> Result
     std::fs::create_dir_all(folder).at(folder)?;
     for link in &links {
         if !is_ours(link) {
-            std::os::unix::fs::symlink(&target, link).at(link)?;
+            link_program(&target, link).at(link)?;
         }
         writeln!(out, "{}", link.display())?;
     }
@@ -55,19 +55,19 @@ pub fn link_to_self(link: &Path) -> Result<()> {
     let folder = folder_of(link);
     std::fs::create_dir_all(folder).at(folder)?;
     let program = std::env::current_exe()?;
-    let new = tempfile::Builder::new().make_in(folder, |path| std::os::unix::fs::symlink(&program, path)).at(folder)?;
+    let new = tempfile::Builder::new().make_in(folder, |path| link_program(&program, path)).at(folder)?;
     Ok(new.into_temp_path().persist(link).map_err(std::io::Error::from).at(link)?)
 }
 
-pub fn completions(Completions { shell }: &Completions, out: &mut Out) -> Result<()> {
+pub fn completions(Completions { shell }: &Completions, mut cli: clap::Command, out: &mut Out) -> Result<()> {
     let mut script = Vec::new();
-    clap_complete::generate(*shell, &mut Cli::command(), "probelink", &mut script);
+    clap_complete::generate(*shell, &mut cli, "probelink", &mut script);
     Ok(out.write_all(&script)?)
 }
 
 /// One page, with the flags of every command.
-pub fn manual(out: &mut Out) -> Result<()> {
-    let mut whole = Cli::command().disable_help_subcommand(true);
+pub fn manual(cli: clap::Command, out: &mut Out) -> Result<()> {
+    let mut whole = cli.disable_help_subcommand(true);
     whole.build();
     let page = Man::new(whole.clone());
     for render in [Man::render_title, Man::render_name_section, Man::render_synopsis_section, Man::render_extra_section]

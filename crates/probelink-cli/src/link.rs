@@ -1,13 +1,13 @@
 //! `probelink link`
 
 use std::ffi::{OsStr, OsString};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
 use std::process::{ExitCode, ExitStatus};
 
 use anyhow::{Context, Result};
 use clap::Parser;
 use probelink_driver::{Error, Link};
+use probelink_files::os;
 
 use crate::list;
 use crate::options::{HashConflicts, PassFlags};
@@ -39,7 +39,7 @@ pub fn pass_on(status: ExitStatus) -> ExitCode {
     if status.code().is_none() {
         report_error(Error::LinkerFailed(status));
     }
-    ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
+    ExitCode::from(os::shell_exit_code(status))
 }
 
 /// Runs the pass around `linker`, with the options that the environment sets.
@@ -57,14 +57,14 @@ pub fn run(arguments: Arguments, out: &mut Out) -> Result<ExitCode> {
         Err(Error::LinkerFailed(status)) => return Ok(pass_on(status)),
         Err(Error::Interrupted(signal)) => {
             // Whoever sent it must see that it worked.
-            signal_hook::low_level::emulate_default_handler(signal)?;
+            os::end_by_signal(signal)?;
             return Ok(ExitCode::FAILURE);
         }
         outcome => outcome?,
     };
     outcome.warnings.iter().for_each(warn);
     if let Some(mut linker) = outcome.remaining {
-        let status = if arguments.list { linker.status() } else { Err(linker.exec()) };
+        let status = if arguments.list { linker.status() } else { Err(os::replace_process(&mut linker)) };
         let status = status.with_context(|| format!("cannot run {}", linker.get_program().display()))?;
         if !status.success() {
             return Ok(pass_on(status));

@@ -6,12 +6,11 @@ mod cargo;
 mod check;
 mod compiler;
 mod dtrace;
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-mod heap;
 mod install;
 mod layout;
 mod link;
 mod list;
+mod names;
 mod options;
 mod output;
 mod query;
@@ -29,11 +28,8 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::prelude::*;
 
-/// The other names of the binary, each with the command that it stands for.
-const NAMES: [(&str, &str); 4] =
-    [("ld64.probelink", "link"), ("dtrace", "dtrace"), ("probelink-cc", "cc"), ("probelink-c++", "c++")];
-/// Names that are not installed, and that only cargo is told of.
-const PRIVATE_NAMES: [(&str, &str); 2] = [(cargo::RUSTC_WRAPPER, "rustc-wrapper"), (cargo::ZIG, "zig-wrapper")];
+use crate::names::{NAMES, PRIVATE_NAMES};
+
 /// The commands that pass all of their arguments on, even those that probelink has too.
 const WRAPPERS: [&str; 4] = ["cc", "c++", "cargo", "gcc-step"];
 
@@ -147,8 +143,7 @@ fn start_log(verbose: u8) {
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
-    // With a handler, a limit on file size is an error like a full disk, and temporary files are still removed.
-    signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Default::default())?;
+    probelink_files::os::survive_file_size_limit()?;
     let out = &mut io::BufWriter::with_capacity(1 << 16, io::stdout().lock());
     let done = |()| ExitCode::SUCCESS;
     let status = match command {
@@ -168,16 +163,14 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Query(arguments) => query::run(&arguments, out).map(done),
         Command::Btf(arguments) => btf::run(&arguments).map(done),
         Command::InstallNames(arguments) => install::names(&arguments, out).map(done),
-        Command::Completions(arguments) => install::completions(&arguments, out).map(done),
-        Command::Manual => install::manual(out).map(done),
+        Command::Completions(arguments) => install::completions(&arguments, Cli::command(), out).map(done),
+        Command::Manual => install::manual(Cli::command(), out).map(done),
     };
     out.flush()?;
     status
 }
 
 fn main() -> ExitCode {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    heap::keep_freed_memory();
     let cli = parse(words());
     start_log(cli.verbose);
     run(cli.command).unwrap_or_else(|error| {

@@ -1,6 +1,6 @@
 //! Why inputs cannot be linked together.
 
-use crate::Selection;
+use crate::input::Selection;
 
 /// The rule that two copies break.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]

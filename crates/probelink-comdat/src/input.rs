@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::{Index, IndexMut};
 
 use crate::pseudo::DescriptorKey;
-use crate::{Alignment, GroupIndex, Offset, PieceIndex, SectionIndex};
+use crate::units::{Alignment, GroupIndex, Offset, PieceIndex, SectionIndex};
 
 /// What happens when a second group with the same key arrives.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -2,7 +2,12 @@
 
 use indexmap::IndexMap;
 
-use crate::{Alignment, Error, Fate, Fates, Input, Offset, OutputName, PerPiece, PieceId};
+use crate::error::Error;
+use crate::fate::Fate;
+use crate::input::{Input, OutputName};
+use crate::per_piece::PerPiece;
+use crate::resolve::Fates;
+use crate::units::{Alignment, Offset, PieceId};
 
 /// A position in [`Layout::sections`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -17,7 +17,7 @@ use std::fmt;
 use md5::{Digest, Md5};
 use scroll::{Sleb128, Uleb128};
 
-use crate::{Address, Offset};
+use crate::units::{Address, Offset};
 
 const KIND_MASK: u8 = 0x0f;
 const SENTINEL: u8 = 0x20;

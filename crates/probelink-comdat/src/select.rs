@@ -4,7 +4,11 @@ use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 
-use crate::{Error, Fate, Group, Input, Key, Membership, ObjectId, PerPiece, PieceId, PieceIndex, Rule, Selection};
+use crate::error::{Error, Rule};
+use crate::fate::Fate;
+use crate::input::{Group, Input, Key, Membership, Selection};
+use crate::per_piece::PerPiece;
+use crate::units::{ObjectId, PieceId, PieceIndex};
 
 /// The variants of lld-link's rules.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

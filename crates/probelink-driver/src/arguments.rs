@@ -3,21 +3,20 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
+use probelink_files::os::{MAX_COMMAND_SIZE, os_string_of};
 use probelink_files::{At, FileError, check_text, path_of, without_mark};
 
 const MAX_NESTING: usize = 32;
 const MAX_WORDS: usize = 2_000_000;
 const MAX_EXPANDED_SIZE: usize = 256 << 20;
-/// Well under the smallest limit of a command, which is macOS's.
-const MAX_COMMAND_SIZE: usize = 200 << 10;
 
 /// How a response file quotes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Quoting {
     /// Both quotes group, and a backslash escapes any byte.
+    #[default]
     Gnu,
     /// Double quotes group, and backslashes are special only before one.
     Windows,
@@ -58,7 +57,7 @@ impl Quoting {
         let mut bytes = text.iter().copied().peekable();
         while let Some(byte) = bytes.next().filter(|_| words.len() < limit) {
             if quote.is_none() && byte.is_ascii_whitespace() {
-                words.extend(word.take().map(OsString::from_vec));
+                words.extend(word.take().map(os_string_of));
                 continue;
             }
             let word = word.get_or_insert_default();
@@ -76,7 +75,7 @@ impl Quoting {
                 _ => word.push(byte),
             }
         }
-        words.extend(word.map(OsString::from_vec));
+        words.extend(word.map(os_string_of));
         words
     }
 
@@ -85,7 +84,7 @@ impl Quoting {
         for word in words {
             text.push(b'"');
             let mut backslashes = 0;
-            for &byte in word.as_bytes() {
+            for &byte in word.as_encoded_bytes() {
                 let escapes = match (byte, self) {
                     (b'"' | b'\\', Self::Gnu) => 1,
                     (b'"', Self::Windows) => backslashes + 1,
@@ -104,7 +103,18 @@ pub(crate) fn fit_a_command(words: &[OsString]) -> bool {
     words.iter().map(|word| word.len() + 1 + size_of::<usize>()).sum::<usize>() < MAX_COMMAND_SIZE
 }
 
+/// `words` with `output` for the operand of `-o`, which is added if there is none.
+pub(crate) fn with_output(mut words: Vec<OsString>, output: &Path) -> Vec<OsString> {
+    match words.iter().rposition(|word| word == "-o").and_then(|at| words.get_mut(at + 1)) {
+        Some(operand) => *operand = output.into(),
+        None => words.extend(["-o".into(), output.into()]),
+    }
+    words
+}
+
 pub(crate) struct Arguments {
+    given: Vec<OsString>,
+    /// With the response files expanded.
     pub words: Vec<OsString>,
     /// Whether a file was saved in a way that some linker misreads, so that it must get `words` and not the file.
     pub tidied: bool,
@@ -120,12 +130,17 @@ struct Expansion {
 
 impl Arguments {
     pub fn expand(given: &[OsString], quoting: Quoting, reads_utf16: bool) -> Result<Self, FileError> {
-        let arguments = Self { words: Vec::new(), tidied: false, quoting };
+        let arguments = Self { given: given.to_vec(), words: Vec::new(), tidied: false, quoting };
         let mut expansion = Expansion { arguments, reads_utf16, bytes_left: MAX_EXPANDED_SIZE };
         for word in given {
             expansion.push(word.clone(), 0)?;
         }
         Ok(expansion.arguments)
+    }
+
+    /// The arguments as the user gave them, unless the linker would misread one of their files.
+    pub fn for_linker(&self) -> Vec<OsString> {
+        if self.tidied { self.words.clone() } else { self.given.clone() }
     }
 }
 
@@ -144,7 +159,8 @@ impl Expansion {
 
     fn push(&mut self, word: OsString, depth: usize) -> Result<(), FileError> {
         // `@rpath/libx.dylib` and its kind name no file.
-        let file = word.as_bytes().strip_prefix(b"@").map(path_of).filter(|path| path.exists() && !path.is_dir());
+        let file =
+            word.as_encoded_bytes().strip_prefix(b"@").map(path_of).filter(|path| path.exists() && !path.is_dir());
         let Some(path) = file else {
             self.arguments.words.push(word);
             return Ok(());

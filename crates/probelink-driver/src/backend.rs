@@ -1,17 +1,20 @@
 //! Who runs the linker.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::Error;
 use crate::arguments::Quoting;
-use crate::scratch::Traces;
+use crate::error::Error;
+use crate::scratch_paths::ScratchPaths;
 
 /// Runs a linker for [`Link::run_with`](crate::Link::run_with). All calls come on the thread of that call.
 pub trait Backend {
     /// Runs the linker and waits for it. A linker that fails is [`Error::linker_failed`].
     ///
-    /// lld's arguments may name a FIFO, at which it waits while the driver sizes the files that it reads next. A backend
-    /// that copies the files elsewhere first still gets a right image, though it may cost a second run.
+    /// With LTO, ld64.lld's arguments may name a pipe of this process, at which it waits while the driver sizes the files
+    /// that it reads next. A backend that cannot pass the pipe on still gets a right image, though it costs more runs.
     fn run(&mut self, command: &LinkerCommand) -> Result<(), Error>;
 
     /// Whether [`run`](Self::run) may be called once more. If not, a link that needs to fails with
@@ -32,19 +35,58 @@ pub trait Backend {
 }
 
 /// One run of the linker.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct LinkerCommand {
     pub(crate) arguments: Vec<OsString>,
     pub(crate) is_quiet: bool,
     /// How the linker would read a response file.
     pub(crate) quoting: Quoting,
+    pub(crate) optional: Option<OptionalArguments>,
     /// Set if the linker's messages are likely to name temporary files.
-    pub(crate) traces: Option<Traces>,
-    /// Whether the linker will wait for this process, and so must not outlive it.
-    pub(crate) waits_for_us: bool,
+    pub(crate) scratch_paths: Option<ScratchPaths>,
+    /// Variables to set. Like the next field, it is used only if the linker is our child.
+    pub(crate) environment: Vec<(&'static str, OsString)>,
+    /// A file that takes the linker's standard output.
+    pub(crate) standard_output: Option<PathBuf>,
+}
+
+/// The last arguments of a command, if the link can do without them.
+///
+/// A linker that fails before it has used them may have failed because of them, and runs again without.
+#[derive(Debug, Clone)]
+pub(crate) struct OptionalArguments {
+    pub count: usize,
+    pub were_used: Arc<AtomicBool>,
 }
 
 impl LinkerCommand {
+    pub(crate) fn new(arguments: Vec<OsString>, quoting: Quoting) -> Self {
+        Self {
+            arguments,
+            is_quiet: false,
+            quoting,
+            optional: None,
+            scratch_paths: None,
+            environment: Vec::new(),
+            standard_output: None,
+        }
+    }
+
+    pub(crate) fn quiet(&self) -> Self {
+        Self { is_quiet: true, ..self.clone() }
+    }
+
+    pub(crate) fn has_unused_optional_arguments(&self) -> bool {
+        self.optional.as_ref().is_some_and(|optional| !optional.were_used.load(Ordering::SeqCst))
+    }
+
+    pub(crate) fn without_optional_arguments(&self) -> Self {
+        let mut command = self.clone();
+        let count = command.optional.take().map_or(0, |optional| optional.count);
+        command.arguments.truncate(self.arguments.len() - count);
+        command
+    }
+
     /// The linker's arguments, without its own name.
     pub fn arguments(&self) -> &[OsString] {
         &self.arguments

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use memchr::memmem;
 use probelink::comdat::pseudo::{ByteOrder, DescriptorKey, Guid};
 
-use crate::{Warning, WarningKind};
+use crate::warning::{Warning, WarningKind};
 
 /// No source function has this hash, so a compiler takes a profile with it for stale.
 const UNKNOWN_HASH: u64 = 0;
@@ -25,31 +25,37 @@ fn source_names(symbol: &[u8]) -> impl Iterator<Item = &[u8]> {
         .flatten()
 }
 
+/// Descriptors that no object has.
+#[derive(Default)]
+pub(crate) struct Supplied {
+    pub stream: Vec<u8>,
+    pub warnings: Vec<Warning>,
+}
+
 /// A descriptor for each of `missing`, named after one of `symbols` if possible.
 pub(crate) fn supply<'s>(
     missing: &[Guid],
     symbols: impl Iterator<Item = &'s [u8]>,
     order: ByteOrder,
     output: &Path,
-    warnings: &mut Vec<Warning>,
-) -> Vec<u8> {
-    let mut stream = Vec::new();
+) -> Supplied {
+    let mut supplied = Supplied::default();
     if missing.is_empty() {
-        return stream;
+        return supplied;
     }
     let names: HashMap<Guid, &[u8]> = symbols.flat_map(source_names).map(|name| (Guid::of(name), name)).collect();
     for &guid in missing {
         let key = DescriptorKey { guid, hash: UNKNOWN_HASH };
         if let Some(name) = names.get(&guid) {
-            key.encode(name, order, &mut stream);
+            key.encode(name, order, &mut supplied.stream);
             continue;
         }
-        key.encode(guid.to_string().as_bytes(), order, &mut stream);
+        key.encode(guid.to_string().as_bytes(), order, &mut supplied.stream);
         let message = format!(
             "{}: the function {guid} has pseudo probes, but neither a descriptor nor a symbol; it goes by that number",
             output.display()
         );
-        warnings.push(Warning::new(WarningKind::MissingDescriptor, message));
+        supplied.warnings.push(Warning::new(WarningKind::MissingDescriptor, message));
     }
-    stream
+    supplied
 }

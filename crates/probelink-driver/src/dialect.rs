@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use crate::arguments::{Arguments, Quoting};
-use crate::{Error, Link};
+use crate::error::Error;
 
 /// A kind of linker: how it spells its arguments, and what it tells of its work.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -73,10 +73,13 @@ impl Dialect {
     }
 
     /// The dialect of a link, and its arguments with their response files expanded. Each depends on the other.
-    pub(crate) fn read_arguments(link: &Link, linker: Option<&Path>) -> Result<(Self, Arguments), Error> {
-        let given = &link.arguments;
+    pub(crate) fn read_arguments(
+        known: Option<Self>,
+        linker: Option<&Path>,
+        given: &[OsString],
+    ) -> Result<(Self, Arguments), Error> {
         let expand = |dialect: Self| Arguments::expand(given, dialect.quoting(given), dialect.reads_utf16());
-        if let Some(dialect) = link.dialect.or(Self::of_name(linker, given)).or(Self::of_arguments(given)) {
+        if let Some(dialect) = known.or(Self::of_name(linker, given)).or(Self::of_arguments(given)) {
             return Ok((dialect, expand(dialect)?));
         }
         let arguments = expand(Self::Gnu)?;

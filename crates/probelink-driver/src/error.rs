@@ -1,6 +1,5 @@
 //! Why a link failed.
 
-use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 
@@ -35,7 +34,7 @@ pub enum Error {
     #[error("the link was cancelled")]
     Cancelled,
     /// The link needs another run of the linker, and the [`Backend`](crate::Backend) has none to give.
-    #[error("the probes need more room than was reserved, and the linker cannot run again")]
+    #[error("the probes need more space than was reserved, and the linker cannot run again")]
     CannotRunAgain,
     /// A [`Backend`](crate::Backend) failed in a way of its own.
     #[error("{0}")]
@@ -64,7 +63,7 @@ pub enum Error {
         reason: String,
     },
     /// The finished image would fail `probelink check`.
-    #[error("{}: {}", output.display(), problems.iter().map(|own| own.message.as_str()).collect::<Vec<_>>().join("; "))]
+    #[error("{}: {}", output.display(), problems.iter().map(|problem| problem.message.as_str()).collect::<Vec<_>>().join("; "))]
     #[non_exhaustive]
     Rejected {
         /// The image, which was not written.
@@ -78,6 +77,6 @@ impl Error {
     /// For a [`Backend`](crate::Backend) whose linker has failed with this exit code, and has said why.
     pub fn linker_failed(code: i32) -> Self {
         let code = u8::try_from(code).ok().filter(|&code| code != 0).unwrap_or(1);
-        Self::LinkerFailed(ExitStatus::from_raw(i32::from(code) << 8))
+        Self::LinkerFailed(probelink_files::os::exit_status(code))
     }
 }

@@ -1,178 +1,125 @@
-//! The objects that a link may load, each looked at once.
+//! The objects that a link may load.
 
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
-use std::sync::OnceLock;
+use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
-use probelink::Probes;
-use probelink_files::{At, Files, Member};
-use probelink_formats::macho::{Cpu, MachO};
-use probelink_formats::{FileKind, fat};
+use probelink_formats::macho::Cpu;
 use rayon::prelude::*;
 
-use crate::Error;
-use crate::macho::Contents;
+use crate::error::Error;
+use crate::invocation::InputName;
+use crate::store::{Access, InputObject, InputStore, ObjectList};
 
-/// An object file or an archive member.
-pub(crate) struct Unit<'a> {
-    pub member: Member<'a>,
-    pub kind: FileKind,
-    /// Whether the linker loads it only on demand.
-    pub is_lazy: bool,
-    /// An error counts only if the linker loads the unit.
-    pub probes: Result<Probes, probelink::Error>,
-    /// For a Mach-O object.
+/// How a linker finds its inputs.
+pub(crate) trait Search: Sync {
+    fn find(&self, name: &InputName) -> Option<PathBuf>;
+
+    /// Whether the linker looks nowhere else. If so, it will report an input that is not found.
+    fn is_exhaustive(&self) -> bool;
+
+    /// The inputs that an object or a linker script asks for, or `None` if only the linker can tell.
+    fn names_in(&self, object: &InputObject, path: &Path) -> Option<Vec<InputName>>;
+}
+
+pub(crate) struct LinkInputs<'a> {
+    pub store: &'a InputStore<'a>,
+    /// All that were found, for the link's architecture.
+    pub all: ObjectList<'a>,
+    /// Those that the linker is sure to load.
+    pub direct: ObjectList<'a>,
+    /// Whether the linker may load probes that cannot be seen beforehand.
+    pub has_unscanned_inputs: bool,
+    /// How many sources on the command line have yet to be compiled and scanned.
+    pub pending_sources: usize,
+    /// The first fault in a file that the linker is sure to read.
+    pub damage: Option<Error>,
+    /// For Mach-O.
     pub cpu: Option<Cpu>,
-    /// The words of its `LC_LINKER_OPTION` commands.
-    pub linker_options: Vec<&'a [u8]>,
-    contents: OnceLock<Result<Box<Contents<'a>>, probelink::Error>>,
 }
 
-impl<'a> Unit<'a> {
-    fn new(member: Member<'a>) -> Self {
-        let kind = FileKind::of(member.bytes);
-        let mut unit = Self {
-            kind,
-            is_lazy: member.name.is_some(),
-            probes: Probes::of(&member.label, member.bytes),
-            cpu: None,
-            linker_options: Vec::new(),
-            contents: OnceLock::new(),
-            member,
+impl<'a> LinkInputs<'a> {
+    /// Opens each of `names`, the libraries that their objects ask for, and theirs in turn.
+    pub fn scan(store: &'a InputStore<'a>, names: &[InputName], search: &impl Search) -> Self {
+        let mut inputs = Self {
+            store,
+            all: ObjectList::default(),
+            direct: ObjectList::default(),
+            has_unscanned_inputs: false,
+            pending_sources: 0,
+            damage: None,
+            cpu: store.cpu,
         };
-        // If this fails, `probes` has the error.
-        if kind == FileKind::MachO
-            && let Ok(file) = MachO::parse(unit.member.bytes)
-            && file.is_object()
-        {
-            unit.cpu = Some(file.cpu());
-            unit.linker_options.extend(file.linker_options());
-        }
-        unit
-    }
-
-    pub fn label(&self) -> &str {
-        &self.member.label
-    }
-
-    pub fn is_bitcode(&self) -> bool {
-        self.kind == FileKind::Bitcode
-    }
-
-    /// Whether it is known to have any probe.
-    pub fn has_probes(&self) -> bool {
-        matches!(self.probes, Ok(probes) if probes.any())
-    }
-
-    pub fn has_dtrace(&self) -> bool {
-        matches!(self.probes, Ok(probes) if probes.dtrace)
-    }
-
-    pub fn has_pseudo_probes(&self) -> bool {
-        matches!(self.probes, Ok(probes) if probes.pseudo)
-    }
-
-    /// A Mach-O object's pieces and probes, read when they are first needed.
-    pub fn contents(&self) -> Result<&Contents<'a>, probelink::Error> {
-        let read = || Contents::read(self.label(), self.member.bytes).map(Box::new);
-        self.contents.get_or_init(read).as_deref().map_err(Clone::clone)
-    }
-
-    /// Tells units apart, whatever their paths.
-    pub fn identity(&self) -> usize {
-        std::ptr::from_ref(self).addr()
-    }
-}
-
-/// A file has many spellings. `same_file` would hold each one open, and a link may have more than a process can.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct FileIdentity {
-    device: u64,
-    inode: u64,
-}
-
-impl FileIdentity {
-    /// None unless there is a regular file.
-    fn of(path: &Path) -> Option<Self> {
-        let file = path.metadata().ok().filter(|file| file.is_file())?;
-        Some(Self { device: file.dev(), inode: file.ino() })
-    }
-}
-
-/// Owns the units of all files that were opened.
-pub(crate) struct Inputs<'a> {
-    pub files: &'a Files,
-    /// The slice to take of a universal file.
-    cpu: Option<Cpu>,
-    opened: elsa::sync::FrozenMap<FileIdentity, Vec<Unit<'a>>>,
-}
-
-impl<'a> Inputs<'a> {
-    pub fn new(files: &'a Files, cpu: Option<Cpu>) -> Self {
-        Self { files, cpu, opened: elsa::sync::FrozenMap::new() }
-    }
-
-    fn scan(&self, path: &Path) -> Result<Vec<Unit<'a>>, Error> {
-        let mut bytes = self.files.map(path)?;
-        if FileKind::of(bytes) == FileKind::Fat {
-            let slices = fat::slices(bytes).at(path)?;
-            let slice = self.cpu.map_or(slices.first().copied(), |cpu| fat::choose(&slices, cpu));
-            // Linkers pass over a file that has no slice for them.
-            bytes = slice.map_or(&[], |slice| slice.bytes);
-        }
-        Ok(self.files.members(path, bytes)?.into_par_iter().with_min_len(16).map(Unit::new).collect())
-    }
-
-    /// Scans files in parallel, and gives the units of each. Where there is no file, there is `None`.
-    pub fn open(&self, paths: &[impl AsRef<Path> + Sync]) -> Result<Vec<Option<&[Unit<'a>]>>, Error> {
-        let _span = tracing::debug_span!("scan", files = paths.len()).entered();
-        let identities: Vec<_> =
-            paths.par_iter().with_min_len(64).map(|path| FileIdentity::of(path.as_ref())).collect();
         let mut seen = HashSet::default();
-        let mut new = Vec::new();
-        for (path, &identity) in paths.iter().zip(&identities) {
-            if let Some(identity) = identity
-                && self.opened.get(&identity).is_none()
-                && seen.insert(identity)
-            {
-                new.push((path.as_ref(), identity));
+        let mut pending = names.to_vec();
+        while !pending.is_empty() {
+            let mut paths = Vec::new();
+            let mut are_lazy = Vec::new();
+            for name in pending.drain(..).filter(|name| seen.insert(name.clone())) {
+                let found = search.find(&name);
+                inputs.has_unscanned_inputs |= found.is_none() && !search.is_exhaustive();
+                are_lazy.extend(found.is_some().then_some(matches!(name, InputName::LazyFile(_))));
+                paths.extend(found);
+            }
+            let added = inputs.add_files(&paths, &are_lazy);
+            let asked: Vec<_> = added.par_iter().map(|(object, path)| search.names_in(object, path)).collect();
+            for names in asked {
+                inputs.has_unscanned_inputs |= names.is_none();
+                pending.extend(names.into_iter().flatten());
             }
         }
-        let scanned: Vec<_> = new.par_iter().map(|&(path, _)| self.scan(path)).collect();
-        for ((_, identity), units) in new.into_iter().zip(scanned) {
-            self.opened.insert(identity, units?);
+        inputs
+    }
+
+    /// Gives the objects that are new, each with its file.
+    fn add_files<'p>(&mut self, paths: &'p [PathBuf], are_lazy: &[bool]) -> Vec<(&'a InputObject<'a>, &'p Path)> {
+        let mut added = Vec::new();
+        for ((path, &is_lazy), opened) in paths.iter().zip(are_lazy).zip(self.store.open(paths, Access::Map)) {
+            match opened {
+                // A pipe can be read only once.
+                None => self.has_unscanned_inputs |= path.exists() && !path.is_dir(),
+                Some(Err(error)) => _ = self.damage.get_or_insert(error),
+                Some(Ok(objects)) => {
+                    let new = objects.iter().filter(|object| self.add(object, is_lazy || object.member.name.is_some()));
+                    added.extend(new.map(|object| (object, &**path)));
+                }
+            }
         }
-        Ok(identities.iter().map(|identity| self.opened.get(identity.as_ref()?)).collect())
+        added
     }
-}
 
-/// Units in link order, each once.
-#[derive(Default)]
-pub(crate) struct UnitList<'i, 'a> {
-    units: Vec<&'i Unit<'a>>,
-    identities: HashSet<usize>,
-}
-
-impl<'i, 'a> UnitList<'i, 'a> {
-    /// Whether the unit is new.
-    pub fn add(&mut self, unit: &'i Unit<'a>) -> bool {
-        let is_new = self.identities.insert(unit.identity());
-        if is_new {
-            self.units.push(unit);
+    /// Whether the object is new and for the link's architecture. Linkers pass over any other, with a warning.
+    fn add(&mut self, object: &'a InputObject<'a>, is_lazy: bool) -> bool {
+        if !is_lazy {
+            self.damage = self.damage.take().or_else(|| object.damage.clone().map(Error::from));
+            // Without `-arch`, ld64 goes by the first object.
+            self.cpu = self.cpu.or(object.summary.cpu);
         }
-        is_new
+        if !self.suits(object) {
+            return false;
+        }
+        if !is_lazy {
+            self.direct.add(object);
+        }
+        self.has_unscanned_inputs |= object.summary.is_gcc_lto;
+        self.all.add(object)
     }
 
-    pub fn contains(&self, unit: &Unit) -> bool {
-        self.identities.contains(&unit.identity())
+    /// Adds the objects of the pending sources. One that has not compiled fails the link, which then says why.
+    pub fn with_compiled(mut self, objects: &[PathBuf]) -> Self {
+        self.add_files(objects, &vec![false; objects.len()]);
+        self.pending_sources -= objects.len();
+        self
     }
 
-    pub fn as_slice(&self) -> &[&'i Unit<'a>] {
-        &self.units
+    pub fn suits(&self, object: &InputObject) -> bool {
+        object.summary.cpu.zip(self.cpu).is_none_or(|(cpu, wanted)| cpu.same_family(wanted))
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &'i Unit<'a>> + Clone {
-        self.units.iter().copied()
+    /// A file that cannot be read may have some, which matters if the linker loads it.
+    pub fn may_have_probes(&self) -> bool {
+        self.has_unscanned_inputs
+            || self.pending_sources > 0
+            || self.damage.is_some()
+            || self.all.iter().any(|object| object.has_probes() || object.damage.is_some())
     }
 }

@@ -20,3 +20,19 @@ pub(crate) fn same_code(compiled: &[u8], linked: &[u8], relocations: impl IntoIt
     }
     compiled[start..] == linked[start..]
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_bytes_around_a_relocation_may_differ() {
+        let compiled = [0; 24];
+        for changed in 0..compiled.len() {
+            let mut linked = [0; 32];
+            linked[changed] = 1;
+            assert_eq!(same_code(&compiled, &linked, [Offset(8)]), (4..16).contains(&changed), "{changed}");
+        }
+        assert!(!same_code(&compiled, &compiled[1..], []));
+    }
+}

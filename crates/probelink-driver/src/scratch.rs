@@ -1,161 +1,212 @@
-//! The folder in which a Mach-O image is made before it appears under its name.
+//! The directory in which an image is made before it appears under its name.
 //!
 //! It is beside the output, so that a rename finishes the link. Its name depends only on the output's, so that the next
 //! link clears what a killed one left, and a lock keeps two links of one output apart.
 
-use std::fs::{self, File};
-use std::io;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileExt;
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use memchr::memmem;
-use probelink_files::{At, FileError, folder_of, is_special, put_in_place};
-use probelink_formats::Edits;
+use object::{Object, ObjectKind};
+use probelink_files::{At, FileError, Files, folder_of, is_special, os};
+use probelink_formats::{Edits, FileKind};
 use same_file::Handle;
 
-/// The folder of the image, and of the files that the linker names after it.
-pub(crate) const IMAGE_FOLDER: &str = "image";
-/// Where LTO leaves its objects, unless the user has named a place.
-pub(crate) const LTO_OBJECTS: &str = "lto";
-/// What the user's map calls our generated object.
-const OWN_OBJECT_LABEL: &[u8] = b"probelink synthesized";
+use crate::error::Error;
+use crate::invocation::Invocation;
+use crate::scratch_paths::{IMAGE_DIRECTORY, ScratchPaths};
+
+pub(crate) const MAP: &str = "map";
+pub(crate) const DEPENDENCY_FILE: &str = "dependencies";
+/// What has a name that starts so stays from one run of the linker to the next.
+pub(crate) const CACHE: &str = "cache";
+const FINISHED_IMAGE: &str = "finished";
+/// Stands for the old output, so that it shows whether the linker would have removed that.
+const PLACEHOLDER: &[u8] = b"the old output";
+const LOCK_INTERVAL: Duration = Duration::from_millis(10);
 
 pub(crate) struct Scratch {
-    folder: PathBuf,
-    /// It has the output's file name, which linkers put into the signature and the UUID.
+    directory: PathBuf,
+    /// The linker's output. It has the real output's file name, which linkers put into images.
     image: PathBuf,
+    output: PathBuf,
+    has_placeholder: bool,
+    paths: ScratchPaths,
     _lock: Handle,
 }
 
 impl Scratch {
-    pub fn new(output: &Path) -> Result<Self, FileError> {
-        let name = output.file_name().ok_or_else(|| io::Error::other("not a file name")).at(output)?;
-        let own_name = format!(".probelink-{:016x}", xxhash_rust::xxh3::xxh3_64(name.as_encoded_bytes()));
-        let folder = if is_special(output) {
-            tempfile::Builder::new().prefix(&own_name).tempdir_in("/tmp").at(output)?.keep()
-        } else {
-            output.with_file_name(own_name)
-        };
-        let scratch = Self { _lock: lock(&folder).at(output)?, image: folder.join(IMAGE_FOLDER).join(name), folder };
-        for entry in scratch.folder.read_dir().at(&scratch.folder)? {
-            remove(&entry.at(&scratch.folder)?.path());
+    /// `check_cancelled` is asked first, and then for as long as another link of the same output holds the lock.
+    pub fn create(
+        invocation: &Invocation,
+        mut check_cancelled: impl FnMut() -> Result<(), Error>,
+    ) -> Result<Self, Error> {
+        let output = &invocation.output;
+        if invocation.output_is_an_input() {
+            return Err(Error::Unsupported(format!("{} is both an input and the output", output.display())));
         }
-        fs::create_dir(folder_of(&scratch.image)).at(output)?;
+        check_cancelled()?;
+        let name = output.file_name().ok_or_else(|| io::Error::other("not a file name")).at(output)?;
+        let hidden_name = format!(".probelink-{:016x}", xxhash_rust::xxh3::xxh3_64(name.as_encoded_bytes()));
+        let directory = match is_special(output) {
+            true => {
+                tempfile::Builder::new().prefix(&hidden_name).tempdir_in(os::TEMPORARY_DIRECTORY).at(output)?.keep()
+            }
+            false => output.with_file_name(hidden_name),
+        };
+        let lock = loop {
+            if let Some(lock) = try_lock(&directory).at(output)? {
+                break lock;
+            }
+            std::thread::sleep(LOCK_INTERVAL);
+            check_cancelled()?;
+        };
+        let scratch = Self {
+            image: directory.join(IMAGE_DIRECTORY).join(name),
+            output: output.clone(),
+            has_placeholder: invocation.may_remove_output && output.is_file() && !is_special(output),
+            paths: ScratchPaths::new(&directory, invocation.unnamed_lto_object),
+            directory,
+            _lock: lock,
+        };
+        scratch.clear(|_| false)?;
         Ok(scratch)
     }
 
-    pub fn path(&self, name: &str) -> PathBuf {
-        self.folder.join(name)
+    fn clear(&self, keeps: impl Fn(&[u8]) -> bool) -> Result<(), FileError> {
+        for entry in self.directory.read_dir().at(&self.directory)? {
+            let entry = entry.at(&self.directory)?;
+            let path = entry.path();
+            if !keeps(entry.file_name().as_encoded_bytes()) {
+                let is_directory = entry.file_type().at(&path)?.is_dir();
+                if is_directory { fs::remove_dir_all(&path) } else { fs::remove_file(&path) }.at(&path)?;
+            }
+        }
+        fs::create_dir(folder_of(&self.image)).at(&self.output)
     }
 
+    /// Removes the files of the last run, so that the next writes into none that is mapped.
+    pub fn prepare_for_run(&self) -> Result<(), FileError> {
+        self.clear(|name| name.starts_with(CACHE.as_bytes()))?;
+        if self.has_placeholder {
+            fs::write(&self.image, PLACEHOLDER).at(&self.output)?;
+        }
+        Ok(())
+    }
+
+    pub fn directory(&self) -> &Path {
+        &self.directory
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.directory.join(name)
+    }
+
+    pub fn paths(&self) -> &ScratchPaths {
+        &self.paths
+    }
+
+    /// Where the linker is told to write.
     pub fn image(&self) -> &Path {
         &self.image
     }
 
-    /// `lto_name` is what the linker calls an LTO object that it does not keep.
-    pub fn traces(&self, lto_name: &'static str) -> Traces {
-        let bytes = |path: Option<&std::ffi::OsStr>| path.map_or(Vec::new(), |path| path.as_bytes().to_vec());
-        Traces { whole_path: bytes(Some(self.folder.as_os_str())), name: bytes(self.folder.file_name()), lto_name }
+    /// What the linker has written there. For Windows, some add `.exe`.
+    pub fn written_output(&self) -> Option<PathBuf> {
+        let is_placeholder = |path: &Path, size| {
+            self.has_placeholder
+                && size == PLACEHOLDER.len() as u64
+                && fs::read(path).is_ok_and(|bytes| bytes == PLACEHOLDER)
+        };
+        let is_written = |path: &PathBuf| path.metadata().is_ok_and(|file| !is_placeholder(path, file.len()));
+        [self.image.clone(), self.image.with_added_extension("exe")].into_iter().find(is_written)
     }
 
-    /// Gives the finished image its name.
-    pub fn publish(&self, output: &Path) -> Result<(), FileError> {
-        put_in_place(&self.image, output).at(output)
+    /// The name that the linker would have given that file.
+    pub fn destination(&self) -> PathBuf {
+        match self.written_output() {
+            Some(written) if written != self.image => self.output.with_added_extension("exe"),
+            _ => self.output.clone(),
+        }
+    }
+
+    pub fn linker_removed_output(&self) -> bool {
+        self.has_placeholder && !self.image.exists()
+    }
+
+    /// None unless the linker has written a linked image.
+    pub fn map_image<'f>(&self, files: &'f Files) -> Result<Option<&'f [u8]>, FileError> {
+        let Some(path) = self.written_output() else { return Ok(None) };
+        let bytes = files.map(&path)?;
+        let is_image = match FileKind::of(bytes) {
+            FileKind::MachO | FileKind::Pe => true,
+            FileKind::Elf => !object::File::parse(bytes).is_ok_and(|file| file.kind() == ObjectKind::Relocatable),
+            _ => false,
+        };
+        Ok(is_image.then_some(bytes))
+    }
+
+    /// The contents of a file that the linker may have written.
+    pub fn read(&self, name: &str) -> Result<Option<Vec<u8>>, FileError> {
+        let path = self.path(name);
+        path.exists().then(|| fs::read(&path).at(&path)).transpose()
+    }
+
+    /// Makes a new file.
+    pub fn write(&self, name: &str, contents: &Edits) -> Result<PathBuf, FileError> {
+        let path = self.path(name);
+        write_new(&path, contents).at(&self.output)?;
+        Ok(path)
+    }
+
+    /// The path of the finished image: a new file with these contents, or without any the linker's own.
+    ///
+    /// The linker's file is never changed. macOS remembers the signature of a file that has been mapped, and would kill
+    /// the program.
+    pub fn finished_image(&self, contents: Option<&Edits>) -> Result<PathBuf, FileError> {
+        let linked = self.written_output().ok_or_else(|| io::Error::other("it has vanished")).at(&self.output)?;
+        let Some(contents) = contents else { return Ok(linked) };
+        let path = self.write(FINISHED_IMAGE, contents)?;
+        fs::set_permissions(&path, linked.metadata().at(&self.output)?.permissions()).at(&self.output)?;
+        Ok(path)
     }
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        remove(&self.folder);
+        // What cannot be removed is cleared by the next link.
+        _ = fs::remove_dir_all(&self.directory);
     }
 }
 
-/// The paths of the scratch folder in a text.
-#[derive(Debug, Clone)]
-pub(crate) struct Traces {
-    whole_path: Vec<u8>,
-    name: Vec<u8>,
-    pub lto_name: &'static str,
+/// Makes the directory and locks it. None if another link has it.
+fn try_lock(directory: &Path) -> io::Result<Option<Handle>> {
+    match fs::create_dir(directory) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
+        _ => {}
+    }
+    if directory.is_symlink() || directory.is_file() {
+        return Err(io::Error::other(format!("{} is in the way", directory.display())));
+    }
+    let handle = match Handle::from_path(directory) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        opened => opened?,
+    };
+    // Any other error means a file system without locks, on which links of different outputs still do not collide.
+    if let Err(TryLockError::WouldBlock) = handle.as_file().try_lock() {
+        return Ok(None);
+    }
+    // The link that held the lock may have removed its directory just now.
+    let is_still_there = Handle::from_path(directory).is_ok_and(|now| now == handle);
+    Ok(is_still_there.then_some(handle))
 }
 
-impl Traces {
-    pub fn are_in(&self, text: &[u8]) -> bool {
-        memmem::find(text, &self.name).is_some()
+fn write_new(path: &Path, contents: &Edits) -> io::Result<()> {
+    let mut file = File::create_new(path)?;
+    for (offset, bytes) in &contents.writes {
+        file.seek(SeekFrom::Start(offset.0))?;
+        file.write_all(bytes)?;
     }
-
-    /// Like [`remove_from`](Self::remove_from), for messages, in which ld64 names an LTO object without its folder.
-    pub fn remove_from_messages(&self, text: &[u8]) -> Vec<u8> {
-        let mut clean = Vec::with_capacity(text.len());
-        for word in self.remove_from(text).split_inclusive(u8::is_ascii_whitespace) {
-            let name = word.trim_ascii_end();
-            let is_lto_object = name.first().is_some_and(u8::is_ascii_digit) && name.ends_with(b".thinlto.o");
-            clean.extend_from_slice(if is_lto_object { b"lto.o" } else { name });
-            clean.extend_from_slice(&word[name.len()..]);
-        }
-        clean
-    }
-
-    /// `text` with the paths that the linker would have written by itself.
-    pub fn remove_from(&self, mut text: &[u8]) -> Vec<u8> {
-        let parent = &self.whole_path[..self.whole_path.len() - self.name.len()];
-        let mut clean = Vec::with_capacity(text.len());
-        while let Some(at) = memmem::find(text, &self.name) {
-            let (before, inside) = (&text[..at], &text[at + self.name.len()..]);
-            if let Some(rest) = inside.strip_prefix(format!("/{IMAGE_FOLDER}/").as_bytes()) {
-                clean.extend_from_slice(before);
-                text = rest;
-                continue;
-            }
-            clean.extend_from_slice(before.strip_suffix(parent).unwrap_or(before));
-            let length =
-                inside.iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"/._-".contains(byte)).count();
-            text = &inside[length..];
-            let is_whole_line = clean.last().is_none_or(|&byte| byte == b'\n') && text.starts_with(b"\n");
-            if inside.starts_with(format!("/{LTO_OBJECTS}").as_bytes()) {
-                clean.extend_from_slice(self.lto_name.as_bytes());
-            } else if is_whole_line {
-                text = &text[1..];
-            } else {
-                clean.extend_from_slice(OWN_OBJECT_LABEL);
-            }
-        }
-        clean.extend_from_slice(text);
-        clean
-    }
-}
-
-/// Removes a file or a folder, if it is there.
-pub(crate) fn remove(path: &Path) {
-    _ = fs::remove_dir_all(path).or_else(|_| fs::remove_file(path));
-}
-
-fn lock(folder: &Path) -> io::Result<Handle> {
-    loop {
-        match fs::create_dir(folder) {
-            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
-            _ => {}
-        }
-        let handle = match Handle::from_path(folder) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound && !folder.is_symlink() => continue,
-            opened => opened?,
-        };
-        // Where a file system has no locks, links of different outputs still do not collide.
-        _ = handle.as_file().lock();
-        // Otherwise the link that held the lock has removed its folder.
-        if Handle::from_path(folder).is_ok_and(|now| now == handle) {
-            return Ok(handle);
-        }
-    }
-}
-
-pub(crate) fn write_edits(path: &Path, edits: &Edits) -> io::Result<()> {
-    apply_edits(&File::options().write(true).create(true).truncate(false).open(path)?, edits)
-}
-
-pub(crate) fn apply_edits(file: &File, edits: &Edits) -> io::Result<()> {
-    for (offset, bytes) in &edits.writes {
-        file.write_all_at(bytes, offset.0)?;
-    }
-    file.set_len(edits.size)
+    file.set_len(contents.size)
 }

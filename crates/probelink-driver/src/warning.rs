@@ -18,6 +18,8 @@ pub enum WarningKind {
     Untraceable,
     /// `probelink check` would say this of the image.
     Check(FindingKind),
+    /// The linker gives no evidence for some probes, which are left as it made them.
+    Unproven,
 }
 
 /// Something that the user should hear of.

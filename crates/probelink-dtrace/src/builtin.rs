@@ -1,6 +1,6 @@
 //! The names that D knows without a declaration.
 
-use crate::DataModel;
+use crate::ctype::DataModel;
 
 /// Each built-in typedef with what it stands for on ILP32 and on LP64.
 const TYPEDEFS: [(&str, &str, &str); 21] = [

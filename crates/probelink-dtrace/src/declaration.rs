@@ -3,8 +3,8 @@
 //! A declaration is a list of specifiers, which give a base type, and declarators, which derive pointers, arrays and
 //! functions from it. Only what a type's spelling depends on is kept.
 
+use crate::ctype::{BaseType, CType, TagKind};
 use crate::lexer::{Cursor, Kind, Parsed, Token};
-use crate::{BaseType, CType, TagKind};
 
 /// The limit of nested declarators and of nested struct bodies.
 pub(crate) const MAX_NESTING: usize = 64;

@@ -50,7 +50,7 @@ pub enum Error {
     #[error("invalid DOF at offset {offset:#x}: {reason}")]
     InvalidDof {
         /// Where the fault is, from the DOF's first byte.
-        offset: crate::dof::DofOffset,
+        offset: crate::dof::format::DofOffset,
         /// The rule that is broken.
         reason: &'static str,
     },

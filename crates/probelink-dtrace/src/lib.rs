@@ -12,6 +12,7 @@ mod error;
 mod lexer;
 mod names;
 pub mod provider;
+mod spelling;
 mod symbol;
 
 pub use attributes::Attributes;

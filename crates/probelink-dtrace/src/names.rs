@@ -1,6 +1,7 @@
 //! The rules for provider, probe and typedef names.
 
-use crate::{Error, builtin};
+use crate::builtin;
+use crate::error::Error;
 
 /// The kernel appends a process id to a provider's name, and the result must fit 64 bytes.
 pub(crate) const MAX_PROVIDER_NAME: usize = 53;

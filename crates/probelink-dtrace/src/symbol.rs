@@ -9,7 +9,9 @@
 //! ___dtrace_typedefs$PROVIDER$v2[$HEX]...       only referenced; one HEX per typedef name
 //! ```
 
-use crate::{Attributes, Error, names};
+use crate::attributes::Attributes;
+use crate::error::Error;
+use crate::names;
 
 /// What every DTrace symbol starts with in a Mach-O symbol table.
 pub const SYMBOL_PREFIX: &str = "___dtrace_";

@@ -4,7 +4,10 @@ use std::path::Path;
 
 use probelink_formats::{FileKind, archive};
 
-use crate::{At, FileError, Files, folder_of, path_of};
+use crate::error::{At, FileError};
+use crate::mapped::Files;
+use crate::os::path_of;
+use crate::paths::folder_of;
 
 /// An archive's member, or a file that is no archive.
 #[derive(Debug, Clone)]

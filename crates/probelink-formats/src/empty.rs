@@ -2,8 +2,9 @@
 
 use object::{Object, ObjectSection, SectionKind};
 
+use crate::error::{FormatError, Result};
+use crate::kind::FileKind;
 use crate::macho::{MachO, generate_object};
-use crate::{FileKind, FormatError, Result};
 
 const EMPTY_ARCHIVE: &[u8] = b"!<arch>\n";
 
@@ -18,12 +19,7 @@ pub fn empty_input_like(sample: &[u8]) -> Result<Vec<u8>> {
 }
 
 fn macho(sample: &MachO) -> Result<Vec<u8>> {
-    let object = generate_object(sample.cpu(), sample.platform_command().unwrap_or(&[]), &[])?;
-    let mut bytes = vec![0; object.size as usize];
-    for (offset, written) in &object.writes {
-        bytes[offset.0 as usize..][..written.len()].copy_from_slice(written);
-    }
-    Ok(bytes)
+    Ok(generate_object(sample.cpu(), sample.platform_command().unwrap_or(&[]), &[])?.to_bytes())
 }
 
 fn elf(sample: &object::File) -> Result<Vec<u8>> {

@@ -2,8 +2,9 @@
 
 use object::read::macho::{FatArch, MachOFatFile32, MachOFatFile64};
 
+use crate::bytes::slice;
+use crate::error::{Result, fail};
 use crate::macho::Cpu;
-use crate::{Result, fail, slice};
 
 const WIDE_MAGIC: [u8; 4] = [0xca, 0xfe, 0xba, 0xbf];
 const MAX_SLICES: usize = 64;

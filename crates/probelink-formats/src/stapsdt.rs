@@ -9,9 +9,9 @@ use std::ops::Range;
 use object::{
     Architecture, Endian, Object, ObjectSection, ObjectSymbol, RelocationTarget, SectionFlags, SymbolKind, elf,
 };
-use probelink_comdat::{Address, Offset};
+use probelink_comdat::{Address, Offset, SectionIndex};
 
-use crate::{Result, fail};
+use crate::error::{Result, fail};
 
 /// The section of notes.
 pub const NOTES: &str = ".note.stapsdt";
@@ -51,6 +51,8 @@ pub struct Unlinked<'a> {
     pub function: &'a [u8],
     /// The distance from there.
     pub offset: Offset,
+    /// The section of its site, as the section table numbers it.
+    pub section: SectionIndex,
 }
 
 fn address_size(file: &object::File) -> usize {
@@ -70,6 +72,11 @@ impl Note<'_> {
         }
         section.extend_from_slice(&self.whole[HEADER_SIZE + 3 * width..]);
         section.resize(section.len().next_multiple_of(4), 0);
+    }
+
+    /// Where the note is in its section, with its padding.
+    pub fn extent(&self) -> Range<Offset> {
+        Offset(self.start as u64)..Offset((self.start + self.whole.len().next_multiple_of(4)) as u64)
     }
 
     /// The C type of each argument, as far as its size tells.
@@ -114,7 +121,8 @@ fn parse_one<'a>(file: &object::File, section: &'a [u8], start: usize) -> Option
     })
 }
 
-fn parse<'a>(file: &object::File, section: &'a [u8]) -> Result<Vec<Note<'a>>> {
+/// The notes in the contents of one section of `file`, as they are stored.
+pub fn of_section<'a>(file: &object::File, section: &'a [u8]) -> Result<Vec<Note<'a>>> {
     let mut notes = Vec::new();
     let mut start = 0;
     while start < section.len() {
@@ -135,7 +143,7 @@ fn note_sections<'a, 'f>(file: &'f object::File<'a>) -> impl Iterator<Item = obj
 pub fn of_image<'a>(file: &object::File<'a>) -> Result<Vec<Note<'a>>> {
     let mut notes = Vec::new();
     for section in note_sections(file) {
-        notes.extend(parse(file, section.data()?)?);
+        notes.extend(of_section(file, section.data()?)?);
     }
     Ok(notes)
 }
@@ -151,7 +159,7 @@ pub fn of_object<'a>(file: &object::File<'a>) -> Result<Vec<Unlinked<'a>>> {
     functions.sort_by_key(place);
     for section in note_sections(file) {
         let relocations: std::collections::HashMap<_, _> = section.relocations().collect();
-        for mut note in parse(file, section.data()?)? {
+        for mut note in of_section(file, section.data()?)? {
             let relocation = relocations.get(&((note.start + HEADER_SIZE) as u64));
             let Some((RelocationTarget::Symbol(target), addend)) = relocation.map(|own| (own.target(), own.addend()))
             else {
@@ -166,7 +174,8 @@ pub fn of_object<'a>(file: &object::File<'a>) -> Result<Vec<Unlinked<'a>>> {
                 Some(function) => (function.name_bytes()?, function.address()),
                 None => (file.section_by_index(code)?.name_bytes()?, 0),
             };
-            found.push(Unlinked { offset: Offset(note.site.0 - start), note, function });
+            let section = SectionIndex(code.0 as u32);
+            found.push(Unlinked { offset: Offset(note.site.0 - start), note, function, section });
         }
     }
     Ok(found)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use probelink::SiteKind;
 use probelink_formats::stapsdt::{self, Layout};
 
-use crate::DtraceSite;
+use crate::dtrace::DtraceSite;
 use crate::error::Fallible;
 use crate::load::Loaded;
 

@@ -10,7 +10,7 @@ use probelink::section_names::{DESCRIPTORS, MACHO_DESCRIPTORS, MACHO_RECORDS, RE
 use probelink_formats::pe::weak_default_of;
 
 use crate::demangle::microsoft_name_only;
-use crate::error::{Cause, Fallible};
+use crate::error::{Cause, Error, Fallible};
 use crate::load::Loaded;
 
 /// Each probe shows its whole stack, so a listing grows with the square of the depth.
@@ -73,7 +73,7 @@ impl<'p> PseudoProbe<'p> {
 
 impl PseudoProbes {
     /// The probes of an object that [`probelink::Reader`] has read.
-    pub fn of_object(object: &probelink::Object, order: ByteOrder) -> Result<Self, crate::Error> {
+    pub fn of_object(object: &probelink::Object, order: ByteOrder) -> Result<Self, Error> {
         let records: Vec<u8> = object.record_pieces().flat_map(|piece| object[piece].contents).copied().collect();
         let descriptors: Vec<u8> = object.descriptors().iter().flat_map(|entry| entry.1.bytes).copied().collect();
         let symbols = object

@@ -8,7 +8,7 @@ use object::{BinaryFormat, Object, ObjectSection, ObjectSymbol, SectionFlags, Se
 use probelink::Address;
 use probelink_formats::pe::weak_default_of;
 
-use crate::Symbol;
+use crate::model::Symbol;
 
 #[derive(Clone, Copy)]
 struct Entry<'a> {

@@ -7,8 +7,9 @@ use probelink_comdat::Offset;
 use probelink_formats::macho::{CODE_FLAGS, MachO, ObjectRewrite, RelocationChange};
 
 use crate::arch::{Flow, Mode, NamedThunks};
-use crate::read::is_dtrace;
-use crate::{Error, Probes, Reader};
+use crate::error::Error;
+use crate::read::macho::is_dtrace;
+use crate::read::{Probes, Reader};
 
 /// Not that of a link's thunks, which a later `probelink link` must be able to tell from these.
 const SECTION: &str = "__probe_returns";

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use probelink_comdat::Offset;
-use probelink_comdat::pseudo::StreamError;
+use probelink_comdat::pseudo::{DescriptorKey, StreamError};
 use probelink_dtrace::dof;
 
 use crate::arch::SiteFault;
@@ -66,7 +66,7 @@ pub enum Error {
     },
     /// One function has descriptors with two hashes, and [`Options`](crate::Options) forbids that.
     #[error("{0}")]
-    HashConflict(Box<crate::HashConflict>),
+    HashConflict(Box<HashConflict>),
     /// Selection or layout failed.
     #[error(transparent)]
     Comdat(#[from] probelink_comdat::Error),
@@ -99,5 +99,22 @@ pub struct Warning {
 impl fmt::Display for Warning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: provider {}: {}", self.objects.join(" and "), self.provider, self.cause)
+    }
+}
+
+/// Descriptors with one GUID and different hashes: different functions of one name, or one built in two ways.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct HashConflict {
+    /// The function's name.
+    pub name: String,
+    /// Each descriptor, and the first object that has it.
+    pub copies: Vec<(DescriptorKey, String)>,
+}
+
+impl fmt::Display for HashConflict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let copies: Vec<_> = self.copies.iter().map(|(key, object)| format!("{:#x} in {object}", key.hash)).collect();
+        write!(f, "pseudo-probe descriptors of {} have different hashes: {}", self.name, copies.join(", "))
     }
 }

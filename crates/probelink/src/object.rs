@@ -7,8 +7,8 @@ use probelink_comdat::pseudo::{self, ByteOrder, Descriptor, Guid, Item, StreamEr
 use probelink_comdat::{Group, Input, Key, Membership, Offset, Piece, PieceIndex, SectionIndex, Selection};
 use probelink_dtrace::{SiteSymbol, TypeSymbol};
 
-use crate::Error;
 use crate::arch::{ArchHandler, Branch, Flow, Relocation, SiteFault};
+use crate::error::Error;
 
 /// Who sees a symbol.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -1,9 +1,9 @@
 //! The pass between reading and planning: all objects are known, and one copy of each COMDAT is chosen.
 
-use foldhash::HashMap;
-use probelink_comdat::{Fate, ObjectId, PerPiece, PieceId, Rules, Selected};
+use probelink_comdat::{Fate, PerPiece, Rules, Selected};
 
-use crate::{Binding, Definition, Error, Liveness, Object, Plan};
+use crate::error::Error;
+use crate::object::Object;
 
 /// The choices that a host can make. Start from `Options::default()`.
 #[derive(Debug, Clone, Copy, Default)]
@@ -53,49 +53,5 @@ impl<'o, 'a> Pass<'o, 'a> {
     /// What selection decided, which a host needs to resolve symbols and to find what is live.
     pub fn selection(&self) -> &PerPiece<Fate> {
         self.selected.fates()
-    }
-
-    /// Liveness for Mach-O under the usual rule: a strong definition beats a weak one, and else the first wins.
-    /// Real linkers sometimes choose otherwise, so a host that resolves symbols itself must tell what it chose.
-    pub fn resolve_weak_definitions(&self) -> Liveness {
-        let definitions = || {
-            let objects = self.objects.iter().enumerate();
-            objects.flat_map(|(index, object)| {
-                object.definitions().iter().map(move |d| (ObjectId(index as u32).piece(d.piece), d))
-            })
-        };
-        let with = |binding| definitions().filter(move |(_, definition)| definition.binding == binding);
-        // Only the names that have a weak definition are in doubt.
-        let mut winners: HashMap<&[u8], (PieceId, Binding)> = HashMap::default();
-        for (piece, definition) in with(Binding::Weak) {
-            winners.entry(definition.name).or_insert((piece, Binding::Weak));
-        }
-        for (piece, definition) in with(Binding::Global) {
-            if let Some(winner @ (_, Binding::Weak)) = winners.get_mut(definition.name) {
-                *winner = (piece, Binding::Global);
-            }
-        }
-        let mut liveness = Liveness::all(self);
-        let shared = || {
-            let winner = |piece, d: &Definition| if d.binding == Binding::Weak { winners[d.name].0 } else { piece };
-            definitions().filter(|(_, d)| d.binding != Binding::Local).map(move |(piece, d)| (piece, winner(piece, d)))
-        };
-        // A piece stays if any of its names wins.
-        let mut needed = PerPiece::new(&self.objects, false);
-        for (piece, _) in shared().filter(|(piece, winner)| piece == winner) {
-            if needed.get(piece).is_some() {
-                needed[piece] = true;
-            }
-        }
-        for (piece, winner) in shared().filter(|(piece, ..)| needed.get(*piece) == Some(&false)) {
-            liveness.replace(piece, winner);
-        }
-        liveness
-    }
-
-    /// Decides every fate and every size, before any address exists.
-    pub fn plan(&self, liveness: &Liveness) -> Result<Plan<'_, 'a>, Error> {
-        liveness.check(self)?;
-        Plan::new(self, liveness)
     }
 }

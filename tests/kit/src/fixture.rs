@@ -5,7 +5,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::{Linker, Target, Work, files_in, name_of, repository, run};
+use crate::paths::{files_in, name_of, repository};
+use crate::run::run;
+use crate::target::{Linker, Target};
+use crate::work::Work;
 
 const DIRECTIVES: [&str; 7] = ["targets", "cflags", "ldflags", "linkers", "sites", "refused", "image"];
 

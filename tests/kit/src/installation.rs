@@ -4,7 +4,8 @@ use std::ffi::OsStr;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use crate::{Run, run, tools};
+use crate::run::{Run, run};
+use crate::tools;
 
 /// A temporary prefix. Build systems and `LD_PRELOAD` split some paths at spaces, so its own has none.
 pub struct Installation(tempfile::TempDir);

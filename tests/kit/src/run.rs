@@ -1,11 +1,18 @@
 //! Commands.
 
 use std::ffi::OsStr;
-use std::io::{Seek, Write};
+use std::io::{Read, Seek, Write};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{Receiver, channel};
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+
+/// A command of a test that takes this long hangs. The slowest build whole projects on a busy machine.
+const TEST_TIMEOUT: Duration = Duration::from_secs(600);
+/// The same for a step of installing tools.
+const TASK_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// A command being put together.
 pub struct Run(pub Command);
@@ -26,6 +33,37 @@ pub fn run(program: impl AsRef<OsStr>) -> Run {
     let mut command = Command::new(program);
     command.stdin(Stdio::null());
     Run(command)
+}
+
+/// Waits for a child that a test has started itself, and panics if it hangs.
+#[track_caller]
+pub fn wait(child: &mut Child) -> ExitStatus {
+    wait_until(child, Instant::now() + TEST_TIMEOUT).unwrap()
+}
+
+fn wait_until(child: &mut Child, deadline: Instant) -> Result<ExitStatus> {
+    loop {
+        if let Some(status) = child.try_wait()? {
+            return Ok(status);
+        }
+        if Instant::now() >= deadline {
+            child.kill()?;
+            child.wait()?;
+            bail!("it did not end in time");
+        }
+        std::thread::sleep(Duration::from_micros(200));
+    }
+}
+
+fn read_in_background(mut stream: impl Read + Send + 'static) -> Receiver<String> {
+    let (sender, receiver) = channel();
+    std::thread::spawn(move || {
+        let mut bytes = Vec::new();
+        stream.read_to_end(&mut bytes).unwrap();
+        // Nobody listens after a timeout.
+        _ = sender.send(String::from_utf8_lossy(&bytes).into_owned());
+    });
+    receiver
 }
 
 impl Run {
@@ -65,22 +103,38 @@ impl Run {
         self
     }
 
-    fn try_finish(&mut self) -> Result<Finished> {
-        let output = self.0.output().with_context(|| format!("cannot run {}", self.0.get_program().display()))?;
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        Ok(Finished { code: output.status.code(), stdout, stderr })
+    fn finish_within(&mut self, timeout: Duration) -> Result<Finished> {
+        let deadline = Instant::now() + timeout;
+        let spawned = self.0.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let mut child = spawned.with_context(|| format!("cannot run {}", self.0.get_program().display()))?;
+        let stdout = read_in_background(child.stdout.take().unwrap());
+        let stderr = read_in_background(child.stderr.take().unwrap());
+        let time_left = || deadline.saturating_duration_since(Instant::now());
+        let stdout = stdout.recv_timeout(time_left());
+        let stderr = stderr.recv_timeout(time_left());
+        let status = wait_until(&mut child, deadline).with_context(|| format!("{:?}", self.0))?;
+        let still_open = || format!("{:?} left a process that holds its output open", self.0);
+        Ok(Finished {
+            code: status.code(),
+            stdout: stdout.with_context(still_open)?,
+            stderr: stderr.with_context(still_open)?,
+        })
+    }
+
+    fn text_within(mut self, timeout: Duration) -> Result<String> {
+        let Finished { code, stdout, stderr } = self.finish_within(timeout)?;
+        ensure!(code == Some(0), "{:?} ended with {code:?}:\n{stderr}{stdout}", self.0);
+        Ok(stdout)
     }
 
     /// Runs it, however it ends.
     pub fn finish(mut self) -> Finished {
-        self.try_finish().unwrap()
+        self.finish_within(TEST_TIMEOUT).unwrap()
     }
 
     /// Runs it, and gives its output if it succeeds.
-    pub fn text(mut self) -> Result<String> {
-        let Finished { code, stdout, stderr } = self.try_finish()?;
-        ensure!(code == Some(0), "{:?} ended with {code:?}:\n{stderr}{stdout}", self.0);
-        Ok(stdout)
+    pub fn text(self) -> Result<String> {
+        self.text_within(TASK_TIMEOUT)
     }
 
     /// Runs it with its output on the terminal.
@@ -94,7 +148,7 @@ impl Run {
     /// Asserts that it succeeds, and gives its output.
     #[track_caller]
     pub fn ok(self) -> String {
-        self.text().unwrap()
+        self.text_within(TEST_TIMEOUT).unwrap()
     }
 
     /// Asserts that it ends with status 1 and a message that holds each of `parts`.
@@ -103,5 +157,16 @@ impl Run {
         let Finished { code, stderr, .. } = self.finish();
         assert_eq!(code, Some(1), "{stderr}");
         assert!(parts.iter().all(|part| stderr.contains(part)), "{stderr:?} lacks one of {parts:?}");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_that_hangs_is_killed() {
+        let error = run("sleep").arg("600").finish_within(Duration::from_millis(20)).unwrap_err();
+        assert_eq!(error.root_cause().to_string(), "it did not end in time");
     }
 }

@@ -3,7 +3,9 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use crate::{Run, repository, run, tools};
+use crate::paths::repository;
+use crate::run::{Run, run};
+use crate::tools;
 
 const MACOS: &str = "-platform_version macos 11.0 11.0";
 const STATIC_IOS: &str = "-static -e _main -platform_version ios 9.0 9.0";

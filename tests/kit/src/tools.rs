@@ -3,7 +3,8 @@
 use std::env;
 use std::path::PathBuf;
 
-use crate::{files_in, run};
+use crate::paths::files_in;
+use crate::run::run;
 
 /// The folder of everything that is not a system package: `PROBELINK_TOOLS`, else one in the user's cache.
 pub fn folder() -> PathBuf {

@@ -4,7 +4,8 @@ use std::fmt::Write;
 
 use anyhow::Result;
 
-use crate::{Target, Work};
+use crate::target::Target;
+use crate::work::Work;
 
 const HEADER: &str = "namespace store {
 extern volatile int sink;

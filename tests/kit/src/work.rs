@@ -5,7 +5,8 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::{Run, files_in, name_of, run};
+use crate::paths::{files_in, name_of};
+use crate::run::{Run, run};
 
 /// A temporary folder, with a space and an accent in its name.
 pub struct Work(tempfile::TempDir);

@@ -39,6 +39,7 @@ fn inputs(target: &str, with_probes: bool) -> Work {
     }
     work.write("windows.rsp", "\"main.o\" other.o -o \"a\\b c\"\r\n");
     work.write("inputs.ld", "/* Both. */ INPUT(main.o) GROUP(-lother) OUTPUT(scripted)");
+    work.write("output.ld", "OUTPUT(scripted)");
     work.write("names.def", "LIBRARY named\nEXPORTS other\n");
     work.write(
         "utf16.rsp",
@@ -84,7 +85,8 @@ fn agree(target: &str, linker: &str, common: &str, table: &[&str]) {
                 outcome(&inputs, &place, &[&[PROBELINK, "link", "--linker", linker, "--"], &words[..]].concat());
             assert_eq!(ours, bare, "{case}");
             assert_eq!(Vec::from_iter(our_files.keys()), Vec::from_iter(bare_files.keys()), "{case}");
-            for (path, bytes) in &our_files {
+            // A PDB records the linker's command line, which with probes is not the user's.
+            for (path, bytes) in our_files.iter().filter(|(path, _)| !with_probes || !path.ends_with("main.pdb")) {
                 assert!(
                     !bytes.windows(11).any(|window| window == b".probelink-"),
                     "{case}: {path:?} names the scratch folder"
@@ -150,13 +152,18 @@ fn ld64() {
     agree("arm64", Ld64.program().to_str().unwrap(), MACHO, &[&FOR_BOTH_MACHO_LINKERS[..], &own].concat());
 }
 
-const FOR_BOTH_ELF_LINKERS: [&str; 12] = [
+const FOR_BOTH_ELF_LINKERS: [&str; 17] = [
     "main.o other.o",
     "main.o -L. -lother --gc-sections -oout -Map=map",
     "main.o other.o --output=named -orphan-handling=place",
     "main.o other.o --output named -soname -o -shared",
     "main.o other.o -output",
     "-L. inputs.ld",
+    "main.o other.o -T output.ld",
+    "main.o other.o -M -o out",
+    "main.o other.o --cref -o out",
+    "main.o other.o -o out --dependency-file=deps",
+    "main.o other.o -o out -soname",
     "main.o other.o -r -o out",
     "main.o other.o --relocatable -o out",
     "main.o other.o -relocatable -o out",
@@ -171,6 +178,7 @@ fn ld_lld() {
     let own = [
         "--rsp-quoting=windows @windows.rsp",
         "main.o asks.o -L. -o out",
+        "main.o other.o -o out --reproduce=all.tar",
         "main.o other.o --compress-sections=.pseudo_probe*=zlib --gc-sections -o out",
         "main.o other.o --compress-sections=.pseudo_probe*=zstd --gc-sections -o out",
         "thin/main.o thin/other.o --thinlto-index-only -o out",
@@ -187,6 +195,7 @@ fn gnu_ld() {
         "main.o other.o --outp=short --gc-sec",
         "main.o other.o --relocat -o out",
         "main.o other.o -i -o out",
+        "main.o other.o -Map=thin -o out",
         "main.o other.o -Ur -o out",
     ];
     agree("elf", "ld.bfd", "-e main", &[&FOR_BOTH_ELF_LINKERS[..], &own].concat());
@@ -214,6 +223,7 @@ fn lld_link() {
         "main.o other.o /dll /export:other /debug /pdbaltpath:main.pdb",
         "main.o other.o /def:names.def",
         "@utf16.rsp",
+        "main.o other.o /lldmap /out:thin/out.exe",
         "thin/main.o thin/other.o /thinlto-index-only /out:out",
         "main.o /out:out",
     ];

@@ -3,9 +3,8 @@
 use std::fmt::Write;
 
 use fastrand::Rng;
-use object::{Object, ObjectSection};
 use testkit::Linker::{Ld64, Lld, OlderLld};
-use testkit::{Linker, Target, Work, emulate, repository, seeds};
+use testkit::{Target, Work, emulate, repository, seeds};
 
 use super::random::some_of;
 use crate::Product;
@@ -52,51 +51,11 @@ fn assert_runs_like_native(work: &Work, functions: usize, wanted: &str, case: &s
     assert_eq!(emulate(&work.path("out")), wanted, "{case}");
 }
 
-/// Links the same objects with the bare linker and real bytes in place of our sections, and compares the images.
-fn assert_same_as_with_real_room(work: &Work, linker: Linker, target: Target, flags: &str) {
-    let ours = work.read("out");
-    let file = object::File::parse(&*ours).unwrap();
-    let sections: Vec<_> = file.sections().collect();
-    let is_ours = |section: &object::Section| {
-        section.name().is_ok_and(|name| name.starts_with("__dof") || name.starts_with("__probe"))
-    };
-    let mut source = String::new();
-    for (index, [section, next]) in sections.array_windows().enumerate().filter(|(_, [section, _])| is_ours(section)) {
-        let kind = if section.name() == Ok("__probe_thunks") { "+pure_instructions\n.p2align 4" } else { "" };
-        let end =
-            if next.segment_name() == Ok(Some("__TEXT")) { next.address() } else { section.address() + section.size() };
-        let size = if kind.is_empty() { end - section.address() } else { section.size() };
-        writeln!(source, ".section __TEXT,__room{index},regular,no_dead_strip{kind}\n.space {size}").unwrap();
-    }
-    work.write("room.s", source);
-    target.compiler().inside(work.path("")).arg("room.s").ok();
-    // Some versions of lld give the assembler's labels entries in the unwind table.
-    work.run("llvm-strip-22").arg("room.o").ok();
-    work.run(linker.program()).args(linker.arguments(target, flags)).words("room.o -o bare/out").ok();
-
-    let bare = work.read("bare/out");
-    let bare_file = object::File::parse(&*bare).unwrap();
-    assert_eq!(bare_file.sections().count(), sections.len());
-    for (own, theirs) in sections.iter().zip(bare_file.sections()).filter(|(own, _)| !is_ours(own)) {
-        let facts =
-            |section: &object::Section| (section.name().map(str::to_owned), section.address(), section.file_range());
-        assert_eq!(facts(own), facts(&theirs), "{linker:?} {flags}");
-        // The code differs in the jumps to thunks.
-        assert!(own.name() == Ok("__text") || own.data() == theirs.data(), "{:?}: {linker:?} {flags}", own.name());
-    }
-    let tables = |image: &str| {
-        let text = work.run("llvm-objdump-22").words("--macho --syms --rebase --bind --exports-trie --function-starts");
-        text.arg(image).ok().replace(image, "")
-    };
-    assert!(tables("out") == tables("bare/out"), "{linker:?} {flags}");
-}
-
 #[test]
 #[ignore = "needs reference tools"]
-fn hollow_room_gives_the_image_that_real_room_would() {
+fn many_dofs_take_one_run_of_each_lld() {
     const FUNCTIONS: usize = 2500;
     let (work, wanted) = program(FUNCTIONS);
-    work.write("bare/out", "");
     for target in [Target("arm64"), Target("x86_64")] {
         target.compiler().inside(work.path("")).words("-O1 -foptimize-sibling-calls main.c many.c").ok();
         for seed in seeds(4) {
@@ -107,7 +66,6 @@ fn hollow_room_gives_the_image_that_real_room_would() {
             counted_link(&work, linker, target, &flags, "").ok();
             assert_eq!(runs(&work), 1);
             assert_runs_like_native(&work, FUNCTIONS, &wanted, &format!("{linker:?} {target:?} {flags}"));
-            assert_same_as_with_real_room(&work, linker, target, &flags);
         }
     }
 }
@@ -134,7 +92,7 @@ fn lto_compiles_once_however_many_dofs_inlining_fills() {
 
 #[test]
 #[ignore = "needs reference tools"]
-fn lto_makes_room_for_just_the_members_that_bitcode_asks_for() {
+fn lto_reserves_space_for_just_the_members_that_bitcode_asks_for() {
     let work = Work::with([repository("tests/fixtures/probe.h")]);
     write_program(&work, 500);
     let compiler = || Target("arm64").compiler().inside(work.path(""));

@@ -43,7 +43,7 @@ fn gdb_stops_at_a_probe_of_memcached_on_linux() {
     let commands = ["break -probe-stap memcached:command__set", "run", "print *(char *)$_probe_arg1@$_probe_arg2"];
     let gdb = work.run("timeout").words("60 gdb -batch").args(commands.iter().flat_map(|command| ["-ex", command]));
     let printed = gdb.args(["--args", &image, "-u", "root", "-a", "777", "-s"]).arg(&socket).ok();
-    client.wait().unwrap();
+    testkit::wait(&mut client);
     assert!(printed.ends_with("$1 = \"greeting\"\n"), "{printed}");
 }
 

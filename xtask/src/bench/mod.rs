@@ -15,7 +15,8 @@ use rayon::prelude::*;
 use testkit::sites::{self, Shape};
 use testkit::{Run, Work, files_in, repository, run, tools, windows};
 
-use crate::{built, cargo, dist, install};
+use crate::workspace::{built, cargo};
+use crate::{dist, install};
 
 const LLD: &str = "ld64.lld-22";
 const MACOS: &str = "-arch arm64 -platform_version macos 13.0 13.0 -undefined dynamic_lookup";

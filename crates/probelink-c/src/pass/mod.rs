@@ -9,8 +9,10 @@ pub use phases::probelink_pass;
 use probelink::Address;
 pub use types::*;
 
-use crate::boundary::{exclusive, free, give, give_sized, guard, list, shared, string};
-use crate::{probelink_error, probelink_options, probelink_status};
+use crate::boundary::{exclusive, give, give_sized, guard, list, shared, string};
+use crate::error::{probelink_error, probelink_status};
+use crate::options::probelink_options;
+use crate::owned::free;
 
 /// Starts a pass with no objects. `options` is copied, and its `warn` is called only by `probelink_pass_plan`.
 #[unsafe(no_mangle)]

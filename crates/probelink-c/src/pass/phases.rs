@@ -10,10 +10,12 @@ use probelink::{
 use probelink_driver::WarningKind;
 use self_cell::self_cell;
 
-use super::types::*;
-use crate::boundary::{Result, c_text};
-use crate::probelink_status::PROBELINK_ERROR_ORDER;
-use crate::{PROBELINK_WARN_HASH_CONFLICTS, probelink_error, probelink_options};
+use crate::boundary::Result;
+use crate::error::probelink_error;
+use crate::error::probelink_status::PROBELINK_ERROR_ORDER;
+use crate::options::{PROBELINK_WARN_HASH_CONFLICTS, probelink_options};
+use crate::owned::c_text;
+use crate::pass::types::*;
 
 // The host promises that the bytes of its objects outlive the pass.
 type PassOf<'o> = Pass<'o, 'static>;

@@ -4,6 +4,7 @@
 //! target gets a build folder of its own. Finished programs are where cargo always puts them.
 
 pub mod rustc;
+mod setup;
 mod usdt;
 
 use std::env;
@@ -14,47 +15,20 @@ use std::process::{Command, ExitCode, Stdio};
 use anyhow::{Context, Result, bail, ensure};
 use probelink_driver::find_tool;
 use probelink_files::{is_self, path_of};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
+use crate::cargo::setup::{SETUP, Setup};
 use crate::install::link_to_self;
+use crate::link;
+use crate::names::{NAMES, RUSTC_WRAPPER, ZIG};
 use crate::output::Out;
 use crate::tool::become_command;
-use crate::{NAMES, link};
-
-/// The names under which cargo and cargo-zigbuild run probelink.
-pub const RUSTC_WRAPPER: &str = "probelink-rustc";
-pub const ZIG: &str = "probelink-zig";
-const SETUP: &str = "PROBELINK_CARGO";
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Cargo's own arguments
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     arguments: Vec<OsString>,
-}
-
-/// What the programs that cargo runs need to know. It reaches them through the environment.
-#[derive(Serialize, Deserialize)]
-struct Setup {
-    target: String,
-    /// Whether rustc gets `--target`. If so, a crate without it is for the host.
-    names_target: bool,
-    /// False under cargo-zigbuild, where probelink stands in for zig.
-    replaces_linker: bool,
-    /// The folder with probelink's other names.
-    programs: PathBuf,
-    users_wrapper: Option<OsString>,
-    zig: Option<OsString>,
-}
-
-impl Setup {
-    fn of_environment() -> Result<Self> {
-        Ok(serde_json::from_str(&env::var(SETUP).context("this name is only for `probelink cargo` to run")?)?)
-    }
-
-    fn is_for_apple(&self) -> bool {
-        self.target.contains("-apple-")
-    }
 }
 
 /// Removes `flag` and its operands from cargo's own part of `arguments`, and gives the operands.

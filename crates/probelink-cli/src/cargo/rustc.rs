@@ -5,14 +5,14 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
-use probelink_files::read_text;
+use probelink_files::{path_of, read_text};
 
-use super::{Setup, usdt};
+use crate::cargo::setup::Setup;
+use crate::cargo::usdt;
 use crate::compiler::{C, Compiler};
 use crate::install::link_to_self;
 use crate::link::AS_LINKER;
@@ -31,12 +31,12 @@ impl Words {
     fn read(arguments: &[OsString]) -> Result<Self> {
         let mut words = Vec::new();
         for word in arguments {
-            match word.as_bytes().strip_prefix(b"@") {
+            match word.as_encoded_bytes().strip_prefix(b"@") {
                 Some(path) => {
-                    let text = read_text(OsStr::from_bytes(path).as_ref())?;
+                    let text = read_text(path_of(path))?;
                     words.extend(text.split(|&byte| byte == b'\n').map(<[u8]>::to_vec));
                 }
-                None => words.push(word.as_bytes().to_vec()),
+                None => words.push(word.as_encoded_bytes().to_vec()),
             }
         }
         Ok(Self(words))
@@ -53,14 +53,14 @@ impl Words {
     fn codegen_option(&self, name: &str) -> Option<&OsStr> {
         let options = self.operands("--codegen").chain(self.operands("-C"));
         let values = options.filter_map(|option| option.strip_prefix(name.as_bytes())?.strip_prefix(b"="));
-        values.last().map(OsStr::from_bytes)
+        values.last().map(|bytes| path_of(bytes).as_os_str())
     }
 }
 
 /// Whether rustc passes this program a linker's arguments, and not a compiler's. It goes by the flavor or the name.
 fn is_plain_linker(name: &str, flavor: Option<&OsStr>) -> bool {
     if let Some(flavor) = flavor {
-        return !flavor.as_bytes().ends_with(b"cc");
+        return !flavor.as_encoded_bytes().ends_with(b"cc");
     }
     let stem = name.split('.').next().unwrap_or(name);
     stem == "ld" || stem == "link" || stem.ends_with("-ld") || stem.ends_with("lld") || name.contains("lld-link")

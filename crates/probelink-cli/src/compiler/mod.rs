@@ -14,16 +14,13 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result, ensure};
 pub use find::{C, CXX, Compiler, Language};
 use plan::Plan;
-use probelink_driver::find_tool;
+use probelink_driver::{CompilerCommand, find_tool};
 use probelink_files::{folder_of, is_self};
 
 use crate::link::{self, AS_LINKER};
 use crate::output::{Out, warn};
 use crate::tool::{become_command, name_of};
 
-const NOT_LINKING: [&str; 9] = ["-c", "-E", "-S", "-M", "-MM", "-fsyntax-only", "-###", "--version", "-dumpmachine"];
-/// The word after one of these is not the compiler's flag, whatever it looks like.
-const WITH_FOREIGN_OPERAND: [&str; 6] = ["-Xlinker", "-Xclang", "-Xassembler", "-Xpreprocessor", "-mllvm", "-o"];
 const LLD: &str = "ld64.lld";
 
 #[derive(clap::Args)]
@@ -31,18 +28,6 @@ pub struct Arguments {
     /// The compiler's own arguments
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     pub arguments: Vec<OsString>,
-}
-
-fn may_link(arguments: &[OsString]) -> bool {
-    let mut words = arguments.iter();
-    while let Some(word) = words.next() {
-        if WITH_FOREIGN_OPERAND.iter().any(|flag| word == flag) {
-            words.next();
-        } else if NOT_LINKING.iter().any(|flag| word == flag) {
-            return false;
-        }
-    }
-    true
 }
 
 /// The linker that the pass goes around.
@@ -130,7 +115,7 @@ fn run_unplanned(mut command: Command) -> Result<ExitCode> {
 pub fn run(language: Language, Arguments { arguments }: Arguments, out: &mut Out) -> Result<ExitCode> {
     let compiler = Compiler::find(language)?;
     let mut command = compiler.command();
-    if !may_link(&arguments) {
+    if !CompilerCommand::parse(&arguments).links {
         return become_command(command.args(arguments));
     }
     if compiler.is_zig() {

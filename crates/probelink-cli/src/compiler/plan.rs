@@ -1,13 +1,13 @@
 //! What a compiler driver would do with some arguments, as it tells under `-###`.
 
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, Result};
+use probelink_files::path_of;
 
-use super::find::Compiler;
+use crate::compiler::find::Compiler;
 use crate::tool::name_of;
 
 #[derive(Default)]
@@ -25,7 +25,7 @@ fn is_link(words: &[OsString]) -> bool {
     const OTHERS: [&str; 9] = ["cc1", "cc1plus", "cc1obj", "as", "lipo", "dsymutil", "objcopy", "ar", "dwarfdump"];
     let [program, first, ..] = words else { return false };
     let name = name_of(program);
-    !first.as_bytes().starts_with(b"-cc1") && !name.split('-').any(|part| OTHERS.contains(&part))
+    !first.as_encoded_bytes().starts_with(b"-cc1") && !name.split('-').any(|part| OTHERS.contains(&part))
 }
 
 impl Plan {
@@ -39,11 +39,11 @@ impl Plan {
             if let Some(target) = line.strip_prefix(b"Target: ") {
                 plan.target = String::from_utf8_lossy(target).into_owned();
             } else if let Some(folder) = line.strip_prefix(b"InstalledDir: ") {
-                plan.tools = Some(OsStr::from_bytes(folder).into());
+                plan.tools = Some(path_of(folder).into());
             } else if line.starts_with(b"gcc version ") {
                 plan.is_gcc = true;
             } else if line.starts_with(b" ") && plan.link.is_empty() {
-                let words = shlex::bytes::Shlex::new(line).map(|word| OsStr::from_bytes(&word).into());
+                let words = shlex::bytes::Shlex::new(line).map(|word| path_of(&word).into());
                 plan.link = Some(words.collect::<Vec<_>>()).filter(|words| is_link(words)).unwrap_or(plan.link);
             }
         }
@@ -60,8 +60,8 @@ impl Plan {
 
     /// Whether the link needs macOS's system library, and has nowhere to find it.
     pub fn lacks_sdk(&self) -> bool {
-        let joined = self.link.iter().filter_map(|word| word.as_bytes().strip_prefix(b"-L"));
-        let named = joined.map(|folder| Path::new(OsStr::from_bytes(folder))).chain(self.operands_of("-L"));
+        let joined = self.link.iter().filter_map(|word| word.as_encoded_bytes().strip_prefix(b"-L"));
+        let named = joined.map(path_of).chain(self.operands_of("-L"));
         let of_roots = self.operands_of("-syslibroot").chain([Path::new("/")]).map(|root| root.join("usr/lib"));
         let has_library =
             |folder: PathBuf| ["tbd", "dylib"].iter().any(|end| folder.join("libSystem").with_extension(end).exists());

@@ -1,8 +1,10 @@
 //! The flags of Apple's and SystemTap's `dtrace`, read as `getopt` reads them: clustered, with operands joined or apart.
 
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use probelink_files::os::STANDARD_INPUT;
+use probelink_files::path_of;
 
 pub const USAGE: &str = "\
 Usage: dtrace -h|-G -s FILE [-o FILE] [-C] [-I DIR] [-D NAME[=VALUE]] [-U NAME] [-x OPTION[=VALUE]] [OBJECT...]
@@ -36,7 +38,7 @@ impl Flags {
         let mut flags = Self::default();
         let mut words = words.iter();
         while let Some(word) = words.next() {
-            match word.as_bytes() {
+            match word.as_encoded_bytes() {
                 b"--help" => flags.help = true,
                 b"--version" => flags.version = true,
                 b"-32" | b"-64" | b"-m32" | b"-m64" | b"-fpic" | b"-fPIC" | b"--types" | b"--no-pyparsing" => {}
@@ -63,7 +65,7 @@ impl Flags {
                 b'H' => self.preprocessor_flags.push("-H".into()),
                 b'k' | b'q' | b'v' | b'w' | b'Z' => {}
                 b's' | b'o' | b'x' | b'I' | b'D' | b'U' | b'L' | b'X' => {
-                    let joined = Some(OsStr::from_bytes(letters)).filter(|rest| !rest.is_empty());
+                    let joined = Some(path_of(letters).as_os_str()).filter(|rest| !rest.is_empty());
                     let operand = joined.or_else(|| words.next().map(OsString::as_os_str));
                     self.take_operand(
                         letter,
@@ -80,17 +82,21 @@ impl Flags {
     }
 
     fn take_operand(&mut self, letter: u8, operand: &OsStr) {
-        match (letter, operand.as_bytes()) {
+        match (letter, operand.as_encoded_bytes()) {
             (b's', _) => self.sources.push(operand.into()),
             (b'o', _) => self.output = Some(operand.into()),
             (b'x', b"cpp") => self.preprocess = true,
             (b'x', option) if let Some(path) = option.strip_prefix(b"cpppath=") => {
-                self.preprocessor = Some(OsStr::from_bytes(path).into())
+                self.preprocessor = Some(path_of(path).into())
             }
             (b'I' | b'D' | b'U', text) => {
-                self.preprocessor_flags.push(OsStr::from_bytes(&[&[b'-', letter], text].concat()).into())
+                self.preprocessor_flags.push(path_of(&[&[b'-', letter], text].concat()).into())
             }
             _ => {}
         }
     }
+}
+
+pub(crate) fn is_standard_input(source: &Path) -> bool {
+    source == STANDARD_INPUT || source == "-"
 }

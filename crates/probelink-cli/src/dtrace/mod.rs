@@ -14,6 +14,7 @@ use probelink::dtrace::provider::{Branch, Providers, System, header_of_branches}
 use probelink_files::{At, Files, read_text, read_text_from, without_mark, write_whole};
 use probelink_formats::empty_input_like;
 
+use crate::dtrace::flags::is_standard_input;
 use crate::options::refuse_overwrite;
 use crate::output::{Out, report_error, warn};
 
@@ -23,10 +24,6 @@ pub struct Arguments {
     /// -h|-G -s FILE [-o FILE] [-C] [-I DIR] [-D NAME] [-U NAME] [-x OPTION]
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     flags: Vec<OsString>,
-}
-
-fn is_standard_input(source: &Path) -> bool {
-    source == "/dev/stdin" || source == "-"
 }
 
 /// The provider files, as one system sees them.
@@ -114,7 +111,7 @@ fn write_header(flags: &Flags, output: &Path, out: &mut Out) -> Result<()> {
     let [apple, elf] = read(flags, output)?;
     let name = output.file_name().unwrap_or(output.as_os_str()).to_string_lossy();
     let header = header_of_branches(&name, &apple.branch("macOS"), &elf.branch("Linux"));
-    if output == "/dev/stdout" {
+    if output == probelink_files::os::STANDARD_OUTPUT {
         return Ok(out.write_all(header.as_bytes())?);
     }
     Ok(write_whole(output, header.as_bytes())?)

@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::io::{Seek, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -10,8 +9,7 @@ use anyhow::{Context, Result, ensure};
 use probelink::dtrace::provider::System;
 use probelink_files::{At, folder_of, read_text_from, without_mark};
 
-use super::flags::Flags;
-use super::is_standard_input;
+use crate::dtrace::flags::{Flags, is_standard_input};
 use crate::tool::words_of_variable;
 
 /// Each undefines what GNU C has as ordinary words, and whatever the preprocessor has for its own target.
@@ -36,7 +34,7 @@ fn add_input(command: &mut Command, source: &Path, text: &[u8]) -> std::io::Resu
     let text = without_mark(text);
     let has_interpreter_line = text.starts_with(b"#!");
     if source.is_file() && !is_standard_input(source) && !has_interpreter_line {
-        let looks_like_a_flag = matches!(source.as_os_str().as_bytes().first(), Some(b'-' | b'@'));
+        let looks_like_a_flag = matches!(source.as_os_str().as_encoded_bytes().first(), Some(b'-' | b'@'));
         command.arg(Path::new(if looks_like_a_flag { "." } else { "" }).join(source)).stdin(Stdio::null());
         return Ok(());
     }

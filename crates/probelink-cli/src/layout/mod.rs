@@ -5,7 +5,6 @@ mod report;
 use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsString;
 use std::io::Write;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
@@ -67,7 +66,7 @@ fn open<'a>(arguments: &Arguments, files: &'a Files) -> Result<Vec<Member<'a>>> 
 }
 
 fn discard_dead(pass: &Pass, names: &[OsString], liveness: &mut Liveness) -> Result<()> {
-    let dead: HashSet<&[u8]> = names.iter().map(|name| name.as_bytes()).collect();
+    let dead: HashSet<&[u8]> = names.iter().map(|name| name.as_encoded_bytes()).collect();
     let mut unseen: BTreeSet<&[u8]> = dead.iter().copied().collect();
     for (id, object) in (0..).map(ObjectId).zip(pass.objects()).filter(|_| !dead.is_empty()) {
         for definition in object.definitions().iter().filter(|definition| dead.contains(definition.name)) {
@@ -145,7 +144,7 @@ pub fn run(arguments: &Arguments, out: &mut Out) -> Result<()> {
 
     let (report, mut chosen) = (Report::new(pass.objects(), &plan)?, BTreeSet::new());
     for symbol in &arguments.why {
-        let pieces = report.concerning(symbol.as_bytes());
+        let pieces = report.concerning(symbol.as_encoded_bytes());
         ensure!(!pieces.is_empty(), "no input defines {}", symbol.display());
         chosen.extend(pieces);
     }

@@ -8,11 +8,11 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use entries::{Listing, Part, PseudoEntry, SiteEntry};
+use object::Object as _;
 use probelink::comdat::pseudo::ByteOrder;
 use probelink::dtrace::display_name;
 use probelink::{Object, Reader, SiteKind};
 use probelink_files::{At, Files};
-use probelink_formats::elf::Elf;
 use probelink_formats::macho::MachO;
 use probelink_formats::{FileKind, FormatError, stapsdt};
 use probelink_query::{Image, PseudoProbes};
@@ -88,7 +88,10 @@ impl Contents {
         let path = &arguments.file;
         let is_image = match FileKind::of(bytes) {
             FileKind::MachO => !MachO::parse(bytes).at(path)?.is_object(),
-            FileKind::Elf => !Elf::parse(bytes).at(path)?.is_object(),
+            FileKind::Elf => {
+                object::File::parse(bytes).map_err(FormatError::from).at(path)?.kind()
+                    != object::ObjectKind::Relocatable
+            }
             FileKind::Pe | FileKind::Xcoff => true,
             FileKind::Archive | FileKind::Coff | FileKind::CoffBig | FileKind::Bitcode => false,
             _ => bail!("{}: not an object, an archive or an image", path.display()),
@@ -107,7 +110,8 @@ impl Contents {
                 self.object_sites.extend(notes_of(member.bytes, &part).at(member.label.as_ref())?);
             }
             let Some(object) = Reader::new().scan(&member.label, member.bytes)? else { continue };
-            let order = Elf::parse(member.bytes).map_or(ByteOrder::Little, |file| file.byte_order());
+            let is_big_endian = object::File::parse(member.bytes).is_ok_and(|file| !file.is_little_endian());
+            let order = if is_big_endian { ByteOrder::Big } else { ByteOrder::Little };
             self.object_sites.extend(sites_of(&object, &part));
             self.object_probes.push((part, PseudoProbes::of_object(&object, order)?));
         }

@@ -1,7 +1,6 @@
 //! The open images, and the answer to one line.
 
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -11,12 +10,12 @@ use probelink_files::path_of;
 use probelink_formats::macho::Cpu;
 use probelink_query::{Address, AddressSpec, Frame, Image, Location, OpenOptions};
 
-use super::Arguments;
-use super::print::{Answer, Finding, Style};
-use super::request::{Kind, Request};
 use crate::list::entries::Listing;
 use crate::output::warn;
 use crate::query::{length, resolve};
+use crate::symbolize::arguments::Arguments;
+use crate::symbolize::print::{Answer, Finding, Style};
+use crate::symbolize::request::{Kind, Request};
 
 /// Each image is opened once, however many lines name it and however they spell its path.
 pub struct Images<'a> {
@@ -32,7 +31,7 @@ pub struct Images<'a> {
 
 /// The file and the slice of `FILE`, `FILE:ARCH` or `BUILDID:HEX`.
 fn locate(name: &Path, options: &OpenOptions) -> Result<(PathBuf, Option<String>)> {
-    let bytes = name.as_os_str().as_bytes();
+    let bytes = name.as_os_str().as_encoded_bytes();
     let Some(colon) = bytes.iter().rposition(|&byte| byte == b':').filter(|_| !name.exists()) else {
         return Ok((name.to_owned(), None));
     };

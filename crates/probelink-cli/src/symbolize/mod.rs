@@ -1,62 +1,25 @@
 //! `probelink symbolize`
 
+mod arguments;
 mod images;
 mod print;
 mod request;
 mod spelling;
 
-use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use images::Images;
-use print::{Format, Printer, Style};
+use print::{Printer, Style};
 use probelink_files::{check_text, without_mark};
 pub use spelling::{LLVM_NAME, respell};
 
-use crate::options::ImageFlags;
 use crate::output::{self, Out, report_error, warn};
+pub use crate::symbolize::arguments::Arguments;
 
 const MAX_LINE: u64 = 64 << 10;
 /// More input at once gives closer addresses, and more answers to hold.
 const BATCH_BYTES: usize = 128 << 10;
-
-#[derive(clap::Args)]
-#[command(args_override_self = true)]
-pub struct Arguments {
-    /// The image, for lines that name none
-    #[arg(short = 'e', long, alias = "exe", value_name = "IMAGE")]
-    obj: Option<PathBuf>,
-    /// Show one frame for each address
-    #[arg(long, overrides_with = "inlines")]
-    no_inlines: bool,
-    #[arg(short, long, alias = "inlining", hide = true)]
-    inlines: bool,
-    /// Take addresses as distances from the image's base
-    #[arg(long)]
-    relative_address: bool,
-    /// The image with this build id, in a folder of debug files
-    #[arg(long, value_name = "HEX", conflicts_with = "obj")]
-    build_id: Option<String>,
-    /// Subtract this from each address
-    #[arg(long, value_name = "OFFSET", default_value = "0", value_parser = crate::query::length)]
-    adjust_vma: probelink::Offset,
-    /// Act as llvm-symbolizer does where it differs: say nothing of a system library's missing debug file
-    #[arg(long, hide = true)]
-    as_llvm: bool,
-    /// Also show the DTrace sites and pseudo probes at each address
-    #[arg(long)]
-    probes: bool,
-    #[command(flatten)]
-    format: Format,
-    #[command(flatten)]
-    flags: ImageFlags,
-    /// `[CODE|DATA|FRAME] [FILE[:ARCH]] ADDRESS`, where an address is a number, a symbol or (SECTION)(+OFFSET) [default: standard input]
-    #[arg(value_name = "ADDRESS")]
-    requests: Vec<OsString>,
-}
 
 /// Answers `lines` in the order of their addresses, which keeps the tables in the processor's cache, and prints the
 /// answers in the order of the lines.
@@ -129,7 +92,8 @@ fn serve(images: &mut Images, printer: &mut Printer, out: &mut Out) -> Result<()
 pub fn run(arguments: &Arguments, out: &mut Out) -> Result<()> {
     let default = arguments.obj.clone().or(arguments.build_id.as_ref().map(|id| format!("BUILDID:{id}").into()));
     let mut images = Images::new(arguments, default.as_deref())?;
-    let (mut printer, lines) = (Printer::new(&arguments.format), arguments.requests.iter().map(|word| word.as_bytes()));
+    let (mut printer, lines) =
+        (Printer::new(&arguments.format), arguments.requests.iter().map(|word| word.as_encoded_bytes()));
     if arguments.requests.is_empty() {
         serve(&mut images, &mut printer, out)?;
     } else if arguments.format.output_style == Style::Json {

@@ -1,79 +1,139 @@
-//! How much room the sites of a link need, before the linker has said which of them stay.
+//! How much space the sites of a link need, before the linker has said which of them stay.
 
 use foldhash::HashSet;
 use memchr::memmem;
-use probelink::{Estimate, THUNK_SECTION};
-use probelink_formats::macho::MachO;
+use probelink::{Estimate, Options, THUNK_SECTION};
+use probelink_formats::macho::{CODE_FLAGS, Cpu, MachO};
+use rayon::prelude::*;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::reserve::{DIGEST_SIZE, Digest, Room};
-use super::top_up::{LTO_DOF_ROOM, SPARE_ROOM};
-use super::universe::Universe;
-use crate::Error;
-use crate::cores::Cores;
-use crate::inputs::Unit;
+use crate::error::Error;
+use crate::inputs::LinkInputs;
+use crate::macho::command_line::{CommandLine, MachOLinker};
+use crate::macho::lto::LtoOutput;
+use crate::macho::reservation::{Digest, LTO_DOF_SECTION, MAX_SECTIONS, Reservation, ReservedSection, SPARE_SECTION};
+use crate::macho::zig;
+use crate::scratch::Scratch;
+use crate::store::{InputObject, ObjectList};
 
-/// Bitcode does not say how often a probe is used, let alone inlined. Without a top-up, a second link corrects these.
+/// Bitcode does not say how often a probe is used, let alone inlined. If these are too small, a second link follows.
 const LTO_BYTES_PER_PROVIDER: u64 = 1024;
 const LTO_BYTES_PER_SYMBOL: u64 = 768;
 const LTO_THUNK_BYTES: u64 = 128;
-/// A top-up adds bytes and no sections, so these stand by for DOFs that have to be split. dyld has room for no more.
+/// After LTO, sections can grow and none can be added. These stand by for DOFs that have to be split; dyld takes no more.
 const SPARE_SECTIONS: usize = 15;
-const PAGE: u64 = 16 << 10;
-/// With less room for DOFs, making it hollow saves less than the copy of the image costs.
-const MIN_HOLLOW_SIZE: u64 = 1 << 20;
 
-/// What some objects need.
-pub(super) struct Needs {
-    pub rooms: Vec<Room>,
-    pub digest: Digest,
-}
-
-/// What one object needs.
-struct Measure<'a> {
+/// What the sites of some machine code need.
+#[derive(Default)]
+pub(super) struct Needs<'a> {
     estimate: Estimate<'a>,
-    digest: u128,
+    digest: Xxh3,
 }
 
-fn measure<'a>(unit: &Unit<'a>) -> Result<Measure<'a>, probelink::Error> {
-    let object = &unit.contents()?.object;
-    let mut estimate = Estimate::default();
-    estimate.add(object);
-
-    // The names, and which of them each site has. Unlike the whole file, that does not depend on debug information.
-    let strings = MachO::parse(unit.member.bytes).map_or(&[][..], |file| file.strings());
-    let place_of = |name: &[u8]| (name.as_ptr().addr().wrapping_sub(strings.as_ptr().addr()) as u32).to_le_bytes();
-    let places = object.sites().iter().map(|site| [place_of(site.symbol.as_str().as_bytes()), place_of(site.function)]);
-    let mut digest = Xxh3::new();
-    digest.update(strings);
-    digest.update(places.collect::<Vec<_>>().as_flattened().as_flattened());
-    Ok(Measure { estimate, digest: digest.digest128() })
-}
-
-impl Needs {
-    /// Bitcode among `units` goes into the digest, and gets no room.
-    pub fn of(units: &[&Unit], universe: &Universe, cores: Cores) -> Result<Self, Error> {
-        let with_sites = units.iter().copied().filter(|unit| unit.has_dtrace());
-        let (bitcode, native): (Vec<&Unit>, Vec<&Unit>) = with_sites.partition(|unit| unit.is_bitcode());
+impl<'a> Needs<'a> {
+    fn of_one(input: &InputObject<'a>) -> Result<(Estimate<'a>, u128), probelink::Error> {
+        let object = &input.macho()?.object;
         let mut estimate = Estimate::default();
+        estimate.add(object);
+        // The string table, and the offsets in it of each site's two names. Unlike the whole file, those do not depend
+        // on debug information.
+        let strings = input.macho()?.strings;
+        let offset_of = |name: &[u8]| (name.as_ptr().addr().wrapping_sub(strings.as_ptr().addr()) as u32).to_le_bytes();
+        let offsets =
+            object.sites().iter().map(|site| [offset_of(site.symbol.as_str().as_bytes()), offset_of(site.function)]);
         let mut digest = Xxh3::new();
-        for (unit, measure) in native.iter().zip(cores.map(&native, |unit| measure(unit))) {
-            // The fault of any other unit comes up again in the ledger, if the linker loads it.
-            if measure.is_ok() || universe.direct.contains(unit) {
-                let measure = measure?;
-                estimate.merge(&measure.estimate);
-                digest.update(&measure.digest.to_le_bytes());
+        digest.update(strings);
+        digest.update(offsets.collect::<Vec<_>>().as_flattened().as_flattened());
+        Ok((estimate, digest.digest128()))
+    }
+
+    /// Bitcode among `objects` counts for nothing.
+    pub fn of(objects: impl Iterator<Item = &'a InputObject<'a>>, inputs: &LinkInputs) -> Result<Self, Error> {
+        let objects: Vec<_> = objects.filter(|object| object.summary.has_dtrace && !object.is_bitcode()).collect();
+        let measured: Vec<_> = objects.par_iter().map(|object| Self::of_one(object)).collect();
+        let mut needs = Self::default();
+        for (object, measured) in objects.into_iter().zip(measured) {
+            // The fault of any other object comes up again in the ledger, if the linker loads it.
+            if measured.is_ok() || inputs.direct.contains(object) {
+                let (estimate, digest) = measured?;
+                needs.estimate.merge(&estimate);
+                needs.digest.update(&digest.to_le_bytes());
             }
         }
-        for unit in &bitcode {
-            digest.update(unit.member.bytes);
-        }
-        let rooms = estimate.sections().iter().map(Room::from).collect();
-        Ok(Self { rooms, digest: digest.digest128().to_le_bytes() })
+        Ok(needs)
+    }
+
+    pub fn sections(&self) -> Vec<ReservedSection> {
+        self.estimate.sections().iter().map(ReservedSection::from).collect()
     }
 }
 
-/// The provider of each site symbol in the string table of `bitcode`. Inline assembly has its own out of sight.
+/// The reservation for a link that is expected to load `expected`.
+pub(super) fn reservation<'a>(
+    line: &CommandLine,
+    options: Options,
+    inputs: &LinkInputs<'a>,
+    expected: ObjectList<'a>,
+    scratch: &Scratch,
+) -> Result<Reservation<'a>, Error> {
+    let _span = tracing::debug_span!("reserve").entered();
+    let mut needs = Needs::of(expected.iter(), inputs)?;
+    let mut sections = needs.sections();
+    let bitcode: Vec<_> = expected.iter().filter(|object| object.is_bitcode() && object.summary.has_dtrace).collect();
+    let grows_after_lto = !bitcode.is_empty() && line.linker == MachOLinker::Lld && sections.len() < MAX_SECTIONS - 1;
+    add_sections_for_bitcode(&mut sections, &bitcode, grows_after_lto);
+    sections.retain(|section| section.holds_thunks || !options.omit_dof);
+    // Most of so many are dead, or else the second link says that they are too many.
+    sections.truncate(MAX_SECTIONS);
+
+    // A map may not name bitcode that was loaded. So LTO's objects are kept if any bitcode has probes, expected or not.
+    let is_bitcode_with_probes = |object: &&InputObject| object.is_bitcode() && object.has_probes();
+    let all_bitcode: ObjectList = inputs.all.iter().chain(expected.iter()).filter(is_bitcode_with_probes).collect();
+    for object in all_bitcode.iter().filter(|object| object.summary.has_dtrace) {
+        needs.digest.update(object.member.bytes);
+    }
+    let lto = (!all_bitcode.as_slice().is_empty()).then(|| LtoOutput::new(line, scratch)).transpose()?;
+
+    let cpu = cpu_of_generated_object(inputs)?;
+    let is_zig = line.linker == MachOLinker::Zig;
+    let extra_sections = if is_zig { zig::extra_sections(inputs, cpu)? } else { Vec::new() };
+    let is_sure_of_probes = expected.iter().any(|object| inputs.direct.contains(object));
+    Ok(Reservation {
+        will_edit: is_sure_of_probes || !sections.is_empty() || !extra_sections.is_empty(),
+        platform: platform_command(line, inputs, &expected),
+        expected,
+        sections,
+        is_estimate: true,
+        grows_after_lto,
+        lto,
+        extra_sections,
+        // zig merges every section of code into `__text`.
+        thunk_flags: if is_zig { 0 } else { CODE_FLAGS },
+        digest: needs.digest.digest128().to_le_bytes(),
+        cpu,
+    })
+}
+
+/// That of an input has the right version of arm64e's pointer signing.
+fn cpu_of_generated_object(inputs: &LinkInputs) -> Result<Cpu, Error> {
+    let mut of_inputs = inputs.direct.iter().chain(inputs.all.iter()).filter_map(|object| object.summary.cpu);
+    let found = match inputs.cpu {
+        Some(wanted) => of_inputs.find(|cpu| cpu.name() == wanted.name()).or(Some(wanted)),
+        None => of_inputs.next(),
+    };
+    found.ok_or_else(|| Error::Unsupported("a link of bitcode alone needs -arch".into()))
+}
+
+/// The link's own platform, of which no linker warns. If its arguments have none, it goes by its objects.
+fn platform_command<'a>(line: &CommandLine, inputs: &LinkInputs<'a>, expected: &ObjectList<'a>) -> Vec<u8> {
+    let of_object = |object: &InputObject| Some(MachO::parse(object.member.bytes).ok()?.platform_command()?.to_vec());
+    match line.platform() {
+        Some(platform) => platform.load_command(),
+        None => inputs.direct.iter().chain(expected.iter()).find_map(of_object).into_iter().flatten().collect(),
+    }
+}
+
+/// The provider of each site symbol in the string table of `bitcode`. Those in assembly text count as one, with no name.
 fn providers_in(bitcode: &[u8]) -> Vec<&[u8]> {
     let mut providers = Vec::new();
     for prefix in ["__dtrace_probe$", "__dtrace_isenabled$"] {
@@ -87,41 +147,23 @@ fn providers_in(bitcode: &[u8]) -> Vec<&[u8]> {
     providers
 }
 
-/// If they will be topped up, the rooms start as small as they can be.
-pub(super) fn add_rooms_for_bitcode(rooms: &mut Vec<Room>, bitcode: &[&Unit], will_top_up: bool) {
-    let uses: Vec<&[u8]> = bitcode.iter().flat_map(|unit| providers_in(unit.member.bytes)).collect();
+/// Sections that will grow start as small as they can be, with only the digest.
+fn add_sections_for_bitcode(sections: &mut Vec<ReservedSection>, bitcode: &[&InputObject], will_grow: bool) {
+    const SMALLEST: u64 = size_of::<Digest>() as u64;
+    let uses: Vec<&[u8]> = bitcode.iter().flat_map(|object| providers_in(object.member.bytes)).collect();
     let providers = uses.iter().collect::<HashSet<_>>().len();
     if providers == 0 {
         return;
     }
-    if !rooms.first().is_some_and(|room| room.holds_thunks) {
-        rooms.insert(0, Room::for_thunks(THUNK_SECTION.into(), 0));
+    if !sections.first().is_some_and(|section| section.holds_thunks) {
+        sections.insert(0, ReservedSection { name: THUNK_SECTION.into(), size: 0, holds_thunks: true });
     }
-    rooms[0].size += if will_top_up { DIGEST_SIZE } else { LTO_THUNK_BYTES };
+    sections[0].size += if will_grow { SMALLEST } else { LTO_THUNK_BYTES };
     let guess = LTO_BYTES_PER_PROVIDER + (LTO_BYTES_PER_SYMBOL * uses.len() as u64).div_ceil(providers as u64);
-    let size = if will_top_up { DIGEST_SIZE } else { guess };
-    rooms.push(Room::for_dof(LTO_DOF_ROOM.into(), size));
-    for index in 1..providers {
-        rooms.push(Room::for_dof(format!("{LTO_DOF_ROOM}{index}"), size));
-    }
-    if will_top_up {
-        rooms.extend((0..SPARE_SECTIONS).map(|index| Room::for_dof(format!("{SPARE_ROOM}{index}"), size)));
-    }
-}
-
-/// Spares the linker from writing and hashing DOFs that are large beside the rest of the image.
-///
-/// The first room keeps its bytes, for the digest. The others grow to whole pages, which keeps what follows aligned.
-pub(super) fn make_hollow(rooms: &mut [Room], universe: &Universe) {
-    let Some(first) = rooms.iter().position(|room| !room.holds_thunks) else { return };
-    let others = &mut rooms[first + 1..];
-    let size: u64 = others.iter().map(|room| room.size).sum();
-    let input_size: u64 = universe.units.iter().map(|unit| unit.member.bytes.len() as u64).sum();
-    if size < MIN_HOLLOW_SIZE.max(input_size / 4) {
-        return;
-    }
-    others[0].size += size.next_multiple_of(PAGE) - size;
-    for room in others {
-        room.is_hollow = true;
+    let for_dof = |name| ReservedSection { name, size: if will_grow { SMALLEST } else { guess }, holds_thunks: false };
+    sections.push(for_dof(LTO_DOF_SECTION.into()));
+    sections.extend((1..providers).map(|index| for_dof(format!("{LTO_DOF_SECTION}{index}"))));
+    if will_grow {
+        sections.extend((0..SPARE_SECTIONS).map(|index| for_dof(format!("{SPARE_SECTION}{index}"))));
     }
 }

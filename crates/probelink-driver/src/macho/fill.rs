@@ -1,129 +1,186 @@
-//! Plans with what the ledger says, and has the result written if it fits the linker's image.
+//! Writes the plan into a copy of the linker's image, if it fits the reserved sections.
 
 use probelink::comdat::pseudo::ByteOrder;
-use probelink::section_names::{MACHO_RECORDS, MACHO_SEGMENT};
-use probelink::{Object, Pass, Plan, Streams};
-use probelink_files::{At, Files};
-use probelink_formats::macho::MachO;
+use probelink::dtrace::Symbol;
+use probelink::section_names::{MACHO_DESCRIPTORS, MACHO_RECORDS, MACHO_SEGMENT};
+use probelink::{Fate, GeneratedIndex, Object, ObjectId, Options, Pass, Patch, Placed, Plan, Streams};
+use probelink_files::{At, map_private};
+use probelink_formats::FormatError;
+use probelink_formats::macho::{ImageEditor, MachO, SectionUpdate};
+use rayon::prelude::*;
 
-use super::forecast::Forecast;
-use super::ledger::Closed;
-use super::pool::Pools;
-use super::reserve::Room;
-use super::write::Writer;
-use super::{Run, Session};
-use crate::{Error, Warning, WarningKind, descriptors};
+use crate::descriptors;
+use crate::error::Error;
+use crate::format::{Finished, Linked, Step};
+use crate::ledger::{ClosedLedger, ProbeCounts};
+use crate::macho::command_line::{CommandLine, MachOLinker};
+use crate::macho::reservation::Reservation;
+use crate::macho::signing;
+use crate::macho::slots::Layout;
+use crate::warning::{Warning, WarningKind};
 
-pub(super) enum Filled {
-    /// The exact pseudo-probe streams.
-    Done(Streams),
-    /// The link must be repeated with just this room.
-    NeedsOtherRoom(Vec<Room>),
+pub(super) struct Filler<'f, 'a> {
+    pub command: &'f CommandLine,
+    pub options: Options,
+    pub linked: &'f Linked<'f, 'a>,
+    pub reservation: &'f Reservation<'a>,
+    pub ledger: &'f ClosedLedger<'f>,
+    pub plan: &'f Plan<'f, 'f>,
 }
 
-pub(super) fn fill(
-    session: &Session,
-    run: &Run,
-    ledger: &Closed,
-    forecast: Option<Forecast>,
-    warnings: &mut Vec<Warning>,
-) -> Result<Filled, Error> {
-    let _span = tracing::debug_span!("fill").entered();
-    let output = &session.invocation.output;
-    let mut own_pass = None;
-    let plan = match forecast.and_then(|forecast| forecast.confirm(ledger)) {
-        Some(plan) => plan,
-        None => {
-            let pass = own_pass.insert(Pass::new(ledger.objects(), session.options())?);
-            pass.plan(&ledger.liveness(pass))?
+/// Pseudo-probe streams with a descriptor for each function.
+#[derive(Clone)]
+struct CompleteStreams {
+    streams: Streams,
+    record_count: usize,
+    warnings: Vec<Warning>,
+}
+
+/// What goes into the image.
+struct Contents {
+    /// Those that the linker has not made itself.
+    patches: Vec<Patch>,
+    /// One for each generated section of the plan.
+    sections: Vec<Vec<u8>>,
+    /// Set if the image has a segment of pseudo probes.
+    streams: Option<CompleteStreams>,
+}
+
+impl<'a> Filler<'_, 'a> {
+    pub fn fill(&self) -> Result<Step<Finished, Reservation<'a>>, Error> {
+        let _span = tracing::debug_span!("fill").entered();
+        let Self { linked, reservation, plan, .. } = *self;
+        let output = &self.command.invocation.output;
+        let image = MachO::parse(linked.image).at(output)?;
+        let layout = match Layout::find(&image, &reservation.sections, plan.generated())? {
+            Some(layout) if !(linked.can_run_again && self.wastes_too_much(&layout, &image)) => layout,
+            _ => return reservation.exactly(plan.generated()).map(Step::LinkAgain),
+        };
+        let placed =
+            plan.place(|piece| self.ledger.address(piece), |index| Some(layout.slots.get(index.0)?.address))?;
+        let all_streams = self.complete(plan, self.ledger.objects());
+        let contents = Contents {
+            patches: match self.command.linker {
+                MachOLinker::Zig => placed.patches().collect::<Result<_, _>>()?,
+                MachOLinker::Lld | MachOLinker::Ld64 => placed.branches_to_thunks().collect::<Result<_, _>>()?,
+            },
+            sections: section_contents(&placed, layout.slots.len())?,
+            streams: self.streams_of_image(&image, &all_streams)?,
+        };
+
+        let signing_identifier = signing::identifier(self.command, reservation);
+        let mut copy = map_private(&linked.scratch.finished_image(None)?)?;
+        let editor = self.edit(ImageEditor::new(&mut copy), &image, &layout, &contents).at(output)?;
+        let is_changed = editor.is_changed() || signing_identifier.is_some();
+        let file = is_changed.then(|| editor.into_file(signing_identifier)).transpose().at(output)?;
+        let CompleteStreams { streams, mut warnings, .. } = all_streams;
+        let mut counts =
+            ProbeCounts { sites: if self.options.omit_dof { 0 } else { self.live_sites() }, ..Default::default() };
+        if let Some(in_image) = contents.streams {
+            counts.records = in_image.record_count;
+            warnings.extend(in_image.warnings);
         }
-    };
-
-    let files = Files::default();
-    let image = MachO::parse(files.map(session.scratch.image())?).at(output)?;
-    let exact_room = || Ok(Filled::NeedsOtherRoom(plan.generated().iter().map(Room::from).collect()));
-    let pools = match Pools::find(&image, &run.reservation) {
-        // A linker may have found a way around the gate.
-        Err(_) if run.reservation.gate().is_some() => return exact_room(),
-        pools => pools?,
-    };
-    let slots = match pools.allot(plan.generated()) {
-        Some(slots) if !(is_too_roomy(run, &image, &plan) && session.job.host.can_run()?) => slots,
-        _ => return exact_room(),
-    };
-    warnings.extend(session.job.warnings(&plan));
-    let all_streams = exact_streams(session, ledger, &plan, warnings);
-    let streams = streams_of_image(session, ledger, &image, &all_streams, warnings)?;
-
-    let placed = plan.place(|piece| ledger.address(piece), |index| slots.get(index.0).map(|slot| slot.address))?;
-    let patches = match ledger.sites_are_no_ops() {
-        true => placed.branches_to_thunks().collect::<Result<_, _>>()?,
-        false => placed.patches().collect::<Result<_, _>>()?,
-    };
-    let writer = Writer { session, run, pools, sections: plan.generated(), slots, placed, patches, streams };
-    writer.write(&image)?;
-    session.job.release(plan);
-    session.job.release(files);
-    Ok(Filled::Done(all_streams))
-}
-
-/// Whether sites that never reached the image have made it so much larger that a second link is worth its time.
-fn is_too_roomy(run: &Run, image: &MachO, plan: &Plan) -> bool {
-    const PAGE: u64 = 16 << 10;
-    let needed: u64 = plan.generated().iter().map(|section| section.size).sum();
-    let waste = run.reservation.size().saturating_sub(needed);
-    // A link that compiles takes far longer.
-    let share = if run.lto.is_some() { 4 } else { 16 };
-    let hollow: u64 = run.reservation.rooms.iter().filter(|room| room.is_hollow).map(|room| room.size).sum();
-    run.is_first && waste > 2 * PAGE && waste > (image.size() + hollow) / share
-}
-
-fn exact_streams(session: &Session, ledger: &Closed, plan: &Plan, warnings: &mut Vec<Warning>) -> Streams {
-    let mut streams = plan.streams();
-    let symbols = ledger.objects().into_iter().flat_map(Object::definitions).map(|definition| definition.name);
-    let output = &session.invocation.output;
-    streams.descriptors.extend(descriptors::supply(
-        plan.missing_descriptors(),
-        symbols,
-        ByteOrder::Little,
-        output,
-        warnings,
-    ));
-    streams
-}
-
-/// Those of `all` that belong in the image. Linkers leave out the streams that are in segment `__LLVM`.
-fn streams_of_image(
-    session: &Session,
-    ledger: &Closed,
-    image: &MachO,
-    all: &Streams,
-    warnings: &mut Vec<Warning>,
-) -> Result<Option<Streams>, Error> {
-    let Some(segment) = image.segments().iter().find(|segment| segment.name == MACHO_SEGMENT.as_bytes()) else {
-        return Ok(None);
-    };
-    let is_left_out = |object: &Object| {
-        let mut records = object.sections().iter().filter(|section| section.name == MACHO_RECORDS.as_bytes());
-        records.any(|section| section.output.segment != MACHO_SEGMENT.as_bytes())
-    };
-    let nothing = Object::new("", None);
-    let objects = ledger.objects();
-    let fits = |streams: &Streams| (streams.records.len() + streams.descriptors.len()) as u64 <= segment.file_size;
-    if fits(all) && !objects.iter().any(|object| is_left_out(object)) {
-        return Ok(Some(all.clone()));
+        let path = linked.scratch.finished_image(file.as_ref())?;
+        Ok(Step::Done(Finished { path, streams, counts, is_freshly_signed: signing_identifier.is_some(), warnings }))
     }
-    let pass = Pass::new(
-        objects.iter().map(|&object| if is_left_out(object) { &nothing } else { object }),
-        session.options(),
-    )?;
-    let plan = pass.plan(&ledger.liveness(&pass))?;
-    let streams = exact_streams(session, ledger, &plan, &mut Vec::new());
-    if fits(&streams) {
-        return Ok(Some(streams));
+
+    fn live_sites(&self) -> usize {
+        let objects = (0..).map(ObjectId).zip(self.ledger.objects());
+        let pieces = objects.flat_map(|(id, object)| object.sites().iter().map(move |site| id.piece(site.piece)));
+        pieces.filter(|&piece| self.ledger.state(piece).is_kept()).count()
     }
-    let message =
-        format!("{}: there is no room to add the descriptors that are missing", session.invocation.output.display());
-    warnings.push(Warning::new(WarningKind::MissingDescriptor, message));
-    Ok(Some(plan.streams()))
+
+    /// Whether sites that never reached the image have made it so much larger that a second link is worth its time.
+    fn wastes_too_much(&self, layout: &Layout, image: &MachO) -> bool {
+        const PAGE: u64 = 16 << 10;
+        // A link that compiles takes far longer.
+        let share = if self.reservation.lto.is_some() { 4 } else { 16 };
+        self.reservation.is_estimate && layout.unused_bytes > 2 * PAGE && layout.unused_bytes > image.size() / share
+    }
+
+    /// `objects` are those of `plan`.
+    fn complete<'o>(&self, plan: &Plan, objects: impl Iterator<Item = &'o Object<'o>> + Clone) -> CompleteStreams {
+        let symbols = objects.clone().flat_map(Object::definitions).map(|definition| definition.name);
+        let output = &self.command.invocation.output;
+        let supplied = descriptors::supply(plan.missing_descriptors(), symbols, ByteOrder::Little, output);
+        let mut streams = plan.streams();
+        streams.descriptors.extend(supplied.stream);
+        let objects = (0..).map(ObjectId).zip(objects);
+        let records = objects.flat_map(|(id, object)| object.record_pieces().map(move |piece| id.piece(piece)));
+        let record_count = records.filter(|&piece| plan.fates()[piece] == Fate::Kept).count();
+        CompleteStreams { streams, record_count, warnings: supplied.warnings }
+    }
+
+    /// The streams that belong in the image. Linkers leave out those that are in segment `__LLVM`.
+    fn streams_of_image(&self, image: &MachO, all: &CompleteStreams) -> Result<Option<CompleteStreams>, Error> {
+        let Some(segment) = image.segments().iter().find(|segment| segment.name == MACHO_SEGMENT.as_bytes()) else {
+            return Ok(None);
+        };
+        let is_left_out = |object: &Object| {
+            let mut records = object.sections().iter().filter(|section| section.name == MACHO_RECORDS.as_bytes());
+            records.any(|section| section.output.segment != MACHO_SEGMENT.as_bytes())
+        };
+        let fits = |streams: &Streams| (streams.records.len() + streams.descriptors.len()) as u64 <= segment.file_size;
+        if fits(&all.streams) && !self.ledger.objects().any(is_left_out) {
+            return Ok(Some(CompleteStreams { warnings: Vec::new(), ..all.clone() }));
+        }
+        let nothing = Object::new("", None);
+        let objects = self.ledger.objects().map(|object| if is_left_out(object) { &nothing } else { object });
+        let pass = Pass::new(objects.clone(), self.options)?;
+        let plan = pass.plan(&self.ledger.liveness(&pass))?;
+        let mut in_image = CompleteStreams { warnings: Vec::new(), ..self.complete(&plan, objects) };
+        if !fits(&in_image.streams) {
+            let output = self.command.invocation.output.display();
+            let message = format!("{output}: there is no space to add the descriptors that are missing");
+            in_image.warnings.push(Warning::new(WarningKind::MissingDescriptor, message));
+            in_image.streams = plan.streams();
+        }
+        Ok(Some(in_image))
+    }
+
+    /// `image` is as the linker left it.
+    fn edit<'b>(
+        &self,
+        mut editor: ImageEditor<'b>,
+        image: &MachO,
+        layout: &Layout,
+        contents: &Contents,
+    ) -> Result<ImageEditor<'b>, FormatError> {
+        for patch in &contents.patches {
+            let outside = || FormatError::new(format!("the site at {} is outside the image", patch.address));
+            editor.write(image.code_at(patch.address).ok_or_else(outside)?.0, &patch.code)?;
+        }
+        for ((section, slot), contents) in self.plan.generated().iter().zip(&layout.slots).zip(&contents.sections) {
+            let update = SectionUpdate { name: &section.name, flags: section.flags(), address: slot.address, contents };
+            editor.update_section(slot.section, update)?;
+        }
+        // Removing a header means rewriting every symbol. That costs nothing beside LTO, which leaves many.
+        layout.empty_unused_sections(&mut editor, self.reservation.grows_after_lto)?;
+        if let Some(CompleteStreams { streams, .. }) = &contents.streams {
+            let sections = [(MACHO_RECORDS, &streams.records[..]), (MACHO_DESCRIPTORS, &streams.descriptors[..])];
+            editor.repack_segment(MACHO_SEGMENT.as_bytes(), &sections)?;
+        }
+        if self.command.linker == MachOLinker::Zig && self.reservation.will_edit {
+            editor.drop_symbols(|symbol| symbol.section().is_some() && Symbol::is_dtrace(symbol.name()))?;
+        }
+        if signing::identifier(self.command, self.reservation).is_some() {
+            editor.remove_run_path(signing::PLACEHOLDER_RUN_PATH.as_bytes())?;
+        }
+        let paths = self.linked.scratch.paths();
+        if self.reservation.lto.as_ref().is_some_and(|lto| lto.is_temporary)
+            && editor.rename_debug_objects(|path| paths.are_in(path), paths.unnamed_lto_object.as_bytes())?
+        {
+            editor.renew_uuid(|body| xxhash_rust::xxh3::xxh3_128(body).to_le_bytes())?;
+        }
+        Ok(editor)
+    }
+}
+
+fn section_contents(placed: &Placed, count: usize) -> Result<Vec<Vec<u8>>, probelink::Error> {
+    let write = |index| {
+        let mut bytes = Vec::new();
+        placed.write_section(GeneratedIndex(index), &mut bytes).map(|()| bytes)
+    };
+    // Collected first, so that the error does not depend on the threads.
+    (0..count).into_par_iter().map(write).collect::<Vec<_>>().into_iter().collect()
 }

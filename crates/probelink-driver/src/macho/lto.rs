@@ -1,76 +1,75 @@
 //! The objects that LTO makes, which hold the sites of bitcode.
 //!
 //! A map does not list them all, so they are taken from where the linker leaves them. The user's `-object_path_lto`
-//! may also hold those of earlier links.
+//! may also hold those of earlier links, and other files.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
 use probelink_files::At;
+use probelink_files::os::FileStamp;
 
-use super::Session;
-use super::universe::Universe;
-use crate::Error;
-use crate::inputs::Unit;
-use crate::scratch::LTO_OBJECTS;
-use crate::stamp::Stamp;
+use crate::error::Error;
+use crate::inputs::LinkInputs;
+use crate::macho::command_line::CommandLine;
+use crate::scratch::Scratch;
+use crate::scratch_paths::LTO_OBJECTS;
+use crate::store::{Access, InputObject};
 
-pub(super) struct LtoObjects {
-    /// A file or a folder, as the linker sees fit.
+#[derive(Clone)]
+pub(crate) struct LtoOutput {
+    /// A file or a directory, as the linker sees fit.
     pub path: PathBuf,
-    /// Whether it is in the scratch folder.
+    /// Whether it is in the scratch directory.
     pub is_temporary: bool,
-    before: HashMap<PathBuf, Option<Stamp>>,
+    /// What was there before the run.
+    before: HashMap<PathBuf, FileStamp>,
 }
 
-fn files_at(path: &Path) -> Result<Vec<PathBuf>, Error> {
-    if !path.is_dir() {
-        return Ok(vec![path.to_owned()]);
+/// The file at `path`, or the files in it.
+fn stamps_at(path: &Path) -> Result<HashMap<PathBuf, FileStamp>, Error> {
+    let mut paths = vec![path.to_owned()];
+    if path.is_dir() {
+        paths = path.read_dir().at(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>().at(path)?;
     }
-    let mut files = Vec::new();
-    for entry in path.read_dir().at(path)? {
-        files.push(entry.at(path)?.path());
+    let mut stamps = HashMap::default();
+    for path in paths {
+        match path.metadata() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            file => _ = stamps.insert(path.clone(), FileStamp::of(&file.at(&path)?)),
+        }
     }
-    // They are numbered in link order.
-    files.sort_by(|a, b| (a.as_os_str().len(), a).cmp(&(b.as_os_str().len(), b)));
-    Ok(files)
+    Ok(stamps)
 }
 
-impl LtoObjects {
-    /// None if no bitcode has probes.
-    pub fn prepare(session: &Session, universe: &Universe) -> Result<Option<Self>, Error> {
-        if !universe.expected.iter().any(Unit::is_bitcode) {
-            return Ok(None);
-        }
-        let Some(path) = session.invocation.value("-object_path_lto").map(PathBuf::from) else {
-            let path = session.scratch.path(LTO_OBJECTS);
-            return Ok(Some(Self { path, is_temporary: true, before: HashMap::default() }));
-        };
-        let before = files_at(&path)?.into_iter().map(|file| (file.clone(), Stamp::of(&file))).collect();
-        Ok(Some(Self { path, is_temporary: false, before }))
+impl LtoOutput {
+    /// For the run that comes next.
+    pub fn new(line: &CommandLine, scratch: &Scratch) -> Result<Self, Error> {
+        let named = line.value("-object_path_lto").map(PathBuf::from);
+        let is_temporary = named.is_none();
+        Self { path: named.unwrap_or(scratch.path(LTO_OBJECTS)), is_temporary, before: HashMap::default() }
+            .for_next_run()
     }
 
-    fn new_files(&self) -> Result<Vec<PathBuf>, Error> {
-        let mut files = files_at(&self.path)?;
-        files.retain(|file| Stamp::is_new(file, self.before.get(file).copied().flatten()));
-        Ok(files)
+    pub fn for_next_run(&self) -> Result<Self, Error> {
+        let before = if self.is_temporary { HashMap::default() } else { stamps_at(&self.path)? };
+        Ok(Self { path: self.path.clone(), is_temporary: self.is_temporary, before })
     }
 
-    /// Comes before another run, which would otherwise write into the files that are mapped.
-    pub fn discard(&self) -> Result<(), Error> {
-        for file in self.new_files()? {
-            std::fs::remove_file(&file).at(&file)?;
-        }
-        Ok(())
-    }
-
-    /// The objects of the run that has just ended.
-    pub fn made<'i, 'a>(&self, universe: &Universe<'i, 'a>) -> Result<Vec<&'i Unit<'a>>, Error> {
+    /// The objects that the run has made. They are copied into memory, since another run would write over them.
+    pub fn new_objects<'a>(&self, inputs: &LinkInputs<'a>) -> Result<Vec<&'a InputObject<'a>>, Error> {
+        let changed = stamps_at(&self.path)?.into_iter().filter(|(path, stamp)| self.before.get(path) != Some(stamp));
+        let mut paths: Vec<PathBuf> = changed.map(|(path, _)| path).collect();
+        // They are numbered in link order.
+        paths.sort_by(|a, b| (a.as_os_str().len(), a).cmp(&(b.as_os_str().len(), b)));
         let mut objects = Vec::new();
-        for unit in universe.inputs.open(&self.new_files()?)?.into_iter().flatten().flatten() {
-            unit.probes.clone()?;
-            if unit.cpu.is_some() && universe.suits(unit) && !universe.units.contains(unit) {
-                objects.push(unit);
+        for opened in inputs.store.open(&paths, Access::Copy).into_iter().flatten() {
+            for object in opened? {
+                object.require_undamaged()?;
+                if object.summary.cpu.is_some() && inputs.suits(object) && !inputs.all.contains(object) {
+                    objects.push(object);
+                }
             }
         }
         Ok(objects)

@@ -1,292 +1,172 @@
-//! Mach-O links: scan, reserve, link, account, fill, verify, publish.
+//! Mach-O links.
 //!
-//! Only the linker knows which functions survive and where they land, and it alone can make room in `__TEXT`. So it
+//! Only the linker knows which functions survive and where they land, and it alone can make space in `__TEXT`. So it
 //! gets the user's own objects, which keeps the debug map true, and one more that reserves sections. Afterwards its
-//! map or symbol table must account for every function with probes, in a [ledger], before the reservation is filled.
+//! map or symbol table must account for every function with probes, before the reserved sections are filled.
 
-mod contents;
+mod accounts;
+mod arguments;
+pub(crate) mod command_line;
 mod estimate;
 mod fill;
-mod forecast;
-mod gate;
-mod invocation;
-mod ledger;
-mod linkers;
+mod likely_members;
 mod lto;
+mod lto_pipe;
 pub(crate) mod map;
-mod namesakes;
+mod names;
+pub(crate) mod object;
 mod platform;
-mod pool;
-mod reserve;
+mod reservation;
+mod same_name;
 mod search;
 mod side_files;
-mod top_up;
-mod universe;
-mod write;
+mod signing;
+mod slots;
+mod symbols;
+mod zig;
 
-use std::ffi::OsString;
+use command_line::CommandLine;
+pub(crate) use command_line::MachOLinker;
+use probelink::{Options, Plan};
+use probelink_files::{At, Files};
+use probelink_formats::macho::{self, Cpu};
+use reservation::Reservation;
+use search::LibrarySearch;
 
-pub(crate) use contents::Contents;
-use estimate::Needs;
-use fill::Filled;
-use forecast::Forecast;
-use invocation::Invocation;
-use linkers::Evidence;
-pub(crate) use linkers::{Ld64, Linker, Lld, Zig};
-use lto::LtoObjects;
-use probelink::{Options, Streams};
-use probelink_files::{At, Files, folder_of};
-use probelink_formats::FileKind;
-use probelink_formats::macho::{Cpu, MachO};
-use probelink_query::CheckOptions;
-use reserve::{Reservation, Room, Timing};
-use universe::Universe;
+use crate::arguments::Arguments;
+use crate::error::Error;
+use crate::format::{Finished, Format, Linked, SideFile, Step};
+use crate::inputs::LinkInputs;
+use crate::invocation::Invocation;
+use crate::ledger::ClosedLedger;
+use crate::linker::{PreliminaryRun, Run};
+use crate::scratch::{MAP, Scratch};
+use crate::store::{InputObject, InputStore};
 
-use crate::cores::Cores;
-use crate::host::Running;
-use crate::inputs::Inputs;
-use crate::job::{Ending, Job};
-use crate::scratch::{Scratch, Traces};
-use crate::{Error, LinkerCommand, Warning, verify};
-
-/// One to find the inputs that only the linker knows of, one to find their sites, and one with room for these.
-const MAX_RUNS: usize = 3;
-
-/// A link in progress.
-pub(crate) struct Session<'s> {
-    job: &'s Job<'s>,
-    linker: &'s dyn Linker,
-    invocation: &'s Invocation,
-    scratch: Scratch,
-    traces: Traces,
-    cpu: Cpu,
+pub(crate) struct MachO {
+    command: CommandLine,
+    options: Options,
 }
 
-/// What one run of the linker is given.
-pub(crate) struct Run {
-    reservation: Reservation,
-    /// Set if some bitcode has probes.
-    lto: Option<LtoObjects>,
-    /// Whether the image is likely to be changed afterwards. If not, the run must give the linker's own bytes.
-    will_edit: bool,
-    is_first: bool,
-}
-
-/// What a run of the linker leads to.
-enum Next {
-    /// The scratch folder has the finished image, or the linker made none.
-    Publish(Finished),
-    /// The linker must run again with just this room.
-    RepeatWith(Vec<Room>),
-    /// It must run again, prepared for the inputs that it has shown.
-    RepeatForNewInputs,
-    /// Nothing that was loaded has probes, so the image is to be the linker's own.
-    LeaveAlone,
-}
-
-#[derive(Default)]
-struct Finished {
-    streams: Streams,
-    warnings: Vec<Warning>,
-}
-
-pub(crate) fn link(mut job: Job, linker: &dyn Linker) -> Result<Ending, Error> {
-    let invocation = &linker.parse(&mut job.arguments)?;
-    let output = &invocation.output;
-    if !invocation.makes_image {
-        return job.unchanged(output);
-    }
-    if output.is_dir() || !folder_of(output).is_dir() {
-        // No image can be written, which the linker says best.
-        let mut arguments = job.own_arguments();
-        arguments.extend(linker.flag_to_pass_over_probes().map(OsString::from));
-        return job.without_the_pass(arguments, output);
-    }
-    let files = Files::default();
-    let inputs = Inputs::new(&files, invocation.cpu);
-    let mut universe = Universe::scan(invocation, &inputs)?;
-    if !universe.may_have_probes() && !invocation.has_sources {
-        return job.unchanged(output);
-    }
-    if invocation.has_input(output) {
-        return Err(Error::Unsupported(format!("{} is both an input and the output", output.display())));
+impl MachO {
+    pub fn new(linker: MachOLinker, arguments: Arguments, mut options: Options) -> Result<Self, Error> {
+        let command = CommandLine::parse(linker, arguments)?;
+        options.omit_dof |= command.has("-no_dtrace_dof");
+        Ok(Self { command, options })
     }
 
-    job.host.check_cancelled()?;
-    let scratch = Scratch::new(output)?;
-    if invocation.has_sources && !(linker.compile(&job, &scratch, &mut universe)? && universe.may_have_probes()) {
-        return job.unchanged(output);
-    }
-    let traces = scratch.traces(linker.unnamed_lto_object());
-    let session = Session { job: &job, linker, invocation, scratch, traces, cpu: universe.cpu()? };
-    let warnings = session.run(&mut universe)?;
-    drop(session);
-    job.release(universe);
-    job.release(inputs);
-    job.release(files);
-    Ok(Ending::Linked { output: output.clone(), warnings })
-}
-
-impl Session<'_> {
-    fn options(&self) -> Options {
-        let mut options = self.job.link.options;
-        options.omit_dof |= self.invocation.has("-no_dtrace_dof");
-        options
+    pub fn cpu(&self) -> Option<Cpu> {
+        self.command.cpu
     }
 
-    fn run(&self, universe: &mut Universe) -> Result<Vec<Warning>, Error> {
-        side_files::write_reproducer(self)?;
-        let mut reservation = Reservation::prepare(self, universe)?;
-        for number in 1..=MAX_RUNS {
-            let lto = LtoObjects::prepare(self, universe)?;
-            let will_edit = !reservation.is_empty() || universe.is_sure_of_probes();
-            let mut run = Run { reservation, lto, will_edit, is_first: number == 1 };
-            reservation = match self.link_and_fill(universe, &mut run)? {
-                Next::Publish(finished) => return self.publish(finished),
-                Next::RepeatWith(rooms) => run.reservation.with_rooms(rooms),
-                Next::RepeatForNewInputs => Reservation::prepare(self, universe)?,
-                Next::LeaveAlone => {
-                    self.job.host.repeat(|| self.job.command(self.job.own_arguments()))?;
-                    self.job.write_profile(&Streams::default())?;
-                    return Ok(Vec::new());
-                }
-            };
-            tracing::debug!("linking again");
-            if let Some(lto) = &run.lto {
-                lto.discard()?;
-            }
-        }
-        Err(Error::Mismatch(format!("{}: each run of the linker kept other probes", self.invocation.output.display())))
+    /// The user's options, with what the linker's arguments add.
+    pub fn options(&self) -> Options {
+        self.options
     }
 
-    fn link_and_fill(&self, universe: &mut Universe, run: &mut Run) -> Result<Next, Error> {
-        run.reservation.write(self)?;
-        let expected = universe.expected_native();
-        let pass = std::sync::OnceLock::new();
-        let (needs, forecast) = self.run_linker(universe, run, |linker| {
-            let needs = self.settle_rooms(universe, run, linker);
-            let forecast = Forecast::new(&expected, &pass, self.options());
-            if let Some(gate) = run.reservation.gate() {
-                gate.attend(linker);
-            }
-            Ok((needs?, forecast))
-        })?;
-        run.reservation.rooms = needs.rooms;
-        run.reservation.digest = needs.digest;
-        let run = &*run;
-
-        let files = Files::default();
-        let bytes = if self.scratch.image().exists() { files.map(self.scratch.image())? } else { &[] };
-        if FileKind::of(bytes) != FileKind::MachO {
-            // The linker has done something else, such as print its version or write bitcode.
-            return Ok(Next::Publish(Finished::default()));
-        }
-        let image = MachO::parse(bytes).at(&self.invocation.output)?;
-        let mut warnings = Vec::new();
-        let ledger = match self.linker.account(self, universe, run, &image, &mut warnings)? {
-            Evidence::Complete(ledger) => ledger,
-            Evidence::UnexpectedInputs => return Ok(Next::RepeatForNewInputs),
-        };
-        if !ledger.has_probes() && !run.will_edit {
-            self.verify(false, &mut warnings)?;
-            return Ok(Next::Publish(Finished { streams: Streams::default(), warnings }));
-        }
-        if !ledger.has_probes() && self.job.host.can_run()? {
-            return Ok(Next::LeaveAlone);
-        }
-
-        let streams = match fill::fill(self, run, &ledger, forecast, &mut warnings)? {
-            Filled::Done(streams) => streams,
-            Filled::NeedsOtherRoom(rooms) => return Ok(Next::RepeatWith(rooms)),
-        };
-        let described = self.verify(self.linker.signing_identifier(self, run).is_some(), &mut warnings)?;
-        let placed = if self.options().omit_dof { 0 } else { ledger.site_count() };
-        if described != placed {
-            let output = self.invocation.output.display();
-            return Err(Error::Mismatch(format!(
-                "{output}: its DOFs describe {described} sites, and {placed} are live"
-            )));
-        }
-        self.job.release(ledger);
-        self.job.release(files);
-        Ok(Next::Publish(Finished { streams, warnings }))
-    }
-
-    /// Does `work` while the linker runs. A run after the first is quiet, since the user has seen its messages.
-    fn run_linker<T>(
+    fn account_by_map<'r, 'a>(
         &self,
-        universe: &Universe,
-        run: &Run,
-        work: impl FnOnce(&mut Running) -> Result<T, Error>,
-    ) -> Result<T, Error> {
-        let command = || self.command(run, self.linker.arguments(self, universe, run));
-        let result = match run.is_first {
-            true => self.job.host.run_while(command(), work),
-            false => self.job.host.repeat_while(command, work),
-        };
-        if matches!(result, Err(Error::LinkerFailed(_))) {
-            side_files::publish(self)?;
+        linked: &Linked<'r, 'a>,
+        reservation: &Reservation<'a>,
+    ) -> Result<Step<ClosedLedger<'r>, Reservation<'a>>, Error> {
+        let Linked { inputs, scratch, .. } = *linked;
+        let output = &self.command.invocation.output;
+        if !scratch.path(MAP).exists() {
+            return Err(Error::Mismatch(format!("{}: the linker wrote no map", output.display())));
         }
-        result?
-    }
-
-    /// The rooms that the running linker gets in the end.
-    fn settle_rooms(&self, universe: &Universe, run: &Run, linker: &mut Running) -> Result<Needs, Error> {
-        let mut needs = Needs { rooms: run.reservation.rooms.clone(), digest: run.reservation.digest };
-        match (&run.reservation.timing, &run.lto) {
-            (Timing::Late(gate), _) => needs = Reservation::deliver_late(self, universe, gate)?,
-            (Timing::AfterLto(top_up), Some(lto)) => top_up.serve(linker, &mut needs.rooms, || {
-                let units = [universe.expected_native(), lto.made(universe)?].concat();
-                Ok(Needs::of(&units, universe, Cores::All)?.rooms)
-            })?,
-            _ => {}
-        }
-        Ok(needs)
-    }
-
-    fn command(&self, run: &Run, arguments: Vec<OsString>) -> LinkerCommand {
-        let names_our_files = run.lto.as_ref().is_some_and(|lto| lto.is_temporary) || self.invocation.has("-t");
-        LinkerCommand {
-            traces: names_our_files.then(|| self.traces.clone()),
-            waits_for_us: run.reservation.gate().is_some(),
-            ..self.job.command(arguments)
-        }
-    }
-
-    /// The user's arguments and `flags`, with the image made in the scratch folder and the reservation as the last input.
-    fn arguments(&self, run: &Run, flags: Vec<OsString>) -> Vec<OsString> {
-        let mut arguments = self.invocation.words.clone();
-        arguments.extend(flags);
-        arguments.extend(["-o".into(), self.scratch.image().into()]);
-        if !run.reservation.is_empty() {
-            arguments.push(self.scratch.path(reserve::FILE_NAME).into());
-        }
-        arguments
-    }
-
-    /// Reads the written image back, and returns the number of sites that it describes.
-    fn verify(&self, is_freshly_signed: bool, warnings: &mut Vec<Warning>) -> Result<usize, Error> {
         let files = Files::default();
-        let mut options = CheckOptions::default();
-        options.allow_unused_descriptors = self.options().keep_unused_descriptors;
-        // Hashing every page again would only repeat the signer's work with the signer's code.
-        options.trust_signature = is_freshly_signed;
-        let image = files.map(self.scratch.image())?;
-        let verdict = verify::verify(image, &self.invocation.output, options, &files, warnings)?;
-        self.job.release(files);
-        Ok(verdict.dtrace_sites)
+        let map = map::Map::parse(files.map(&scratch.path(MAP))?)?;
+        let of_lto = reservation.lto.as_ref().map(|lto| lto.new_objects(inputs)).transpose()?;
+        let loaded = map::Loaded::find(&map, inputs, of_lto.as_deref())?;
+
+        let is_unexpected = |object: &&InputObject| !reservation.is_prepared_for(object);
+        if loaded.with_probes.iter().any(is_unexpected) {
+            let expected = reservation.expected.iter().chain(loaded.with_probes).collect();
+            return estimate::reservation(&self.command, self.options, inputs, expected, scratch).map(Step::LinkAgain);
+        }
+        let has_no_probes = loaded.with_probes.is_empty() && loaded.objects.is_empty();
+        let image = macho::MachO::parse(linked.image).at(output)?;
+        let ledger = map::account(&map, &image, loaded, self.command.may_fold())?;
+        // Without LTO it costs little to get the image that the linker makes by itself.
+        let is_cheap = linked.can_run_again && !inputs.all.iter().any(InputObject::is_bitcode);
+        if has_no_probes && reservation.will_edit && is_cheap {
+            return Ok(Step::LinkAgain(reservation.nothing()));
+        }
+        Ok(Step::Done(ledger))
+    }
+}
+
+impl<'a> Format<'a> for MachO {
+    type Setup = Reservation<'a>;
+
+    fn invocation(&self) -> &Invocation {
+        &self.command.invocation
     }
 
-    fn publish(&self, Finished { streams, mut warnings }: Finished) -> Result<Vec<Warning>, Error> {
-        self.job.host.check_cancelled()?;
-        side_files::publish(self)?;
-        self.job.write_profile(&streams)?;
-        if self.scratch.image().exists() {
-            self.scratch.publish(&self.invocation.output)?;
+    fn scan(&self, store: &'a InputStore<'a>) -> Result<LinkInputs<'a>, Error> {
+        let mut inputs = LinkInputs::scan(store, &self.command.invocation.inputs, &LibrarySearch::new(&self.command));
+        if let Some(error) = inputs.damage.take() {
+            return Err(error);
         }
-        for Warning { message, .. } in &mut warnings {
-            *message = String::from_utf8_lossy(&self.traces.remove_from(message.as_bytes())).into_owned();
+        if let Some(compiler) = &self.command.zig {
+            inputs.pending_sources = zig::readable_sources(compiler).count();
+            inputs.has_unscanned_inputs |= inputs.pending_sources < compiler.sources.len();
         }
-        Ok(warnings)
+        Ok(inputs)
+    }
+
+    fn preliminary_runs(&self, scratch: &Scratch) -> Vec<PreliminaryRun> {
+        match &self.command.zig {
+            Some(compiler) => zig::compilations(compiler, self.command.invocation.quoting, scratch),
+            None => Vec::from_iter(arguments::reproducer_run(&self.command, scratch)),
+        }
+    }
+
+    fn estimate(&self, inputs: &LinkInputs<'a>, scratch: &Scratch) -> Result<Self::Setup, Error> {
+        let expected = likely_members::expected_objects(inputs, &self.command);
+        estimate::reservation(&self.command, self.options, inputs, expected, scratch)
+    }
+
+    fn describe_run<'r>(
+        &self,
+        inputs: &'r LinkInputs<'a>,
+        reservation: &'r Self::Setup,
+        scratch: &Scratch,
+    ) -> Result<Run<'r>, Error> {
+        let object = reservation.write_object(scratch)?;
+        if self.command.zig.is_some() {
+            return Ok(Run::reading_ahead(zig::commands(&self.command, object, scratch)?, inputs));
+        }
+        let command = arguments::command(&self.command, inputs, reservation, object, scratch);
+        match reservation.grows_after_lto {
+            true => lto_pipe::run(command, inputs, reservation, scratch),
+            false => Ok(Run::reading_ahead(vec![command], inputs)),
+        }
+    }
+
+    fn account<'r>(
+        &self,
+        linked: &Linked<'r, 'a>,
+        reservation: &Self::Setup,
+    ) -> Result<Step<ClosedLedger<'r>, Self::Setup>, Error> {
+        let _span = tracing::debug_span!("locate").entered();
+        match self.command.linker {
+            MachOLinker::Zig => zig::account(&self.command.invocation.output, linked, reservation).map(Step::Done),
+            MachOLinker::Lld | MachOLinker::Ld64 => self.account_by_map(linked, reservation),
+        }
+    }
+
+    fn finish(
+        &self,
+        linked: &Linked<'_, 'a>,
+        reservation: &Self::Setup,
+        ledger: &ClosedLedger,
+        plan: &Plan,
+    ) -> Result<Step<Finished, Self::Setup>, Error> {
+        fill::Filler { command: &self.command, options: self.options, linked, reservation, ledger, plan }.fill()
+    }
+
+    fn side_files(&self, scratch: &Scratch) -> Result<Vec<SideFile>, Error> {
+        side_files::of(&self.command, scratch)
     }
 }

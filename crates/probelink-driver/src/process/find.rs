@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use probelink_files::{is_self, path_of};
+use probelink_files::{is_self, os, path_of};
 
-use crate::Error;
+use crate::error::Error;
 
 const DEFAULT: &str = "ld64.lld";
 
@@ -28,9 +27,10 @@ pub fn find_tool(name: impl AsRef<OsStr>) -> Option<PathBuf> {
     let name = name.as_ref();
     on_path(name).or_else(|| {
         let path = env::var_os("PATH")?;
-        // Listing a folder takes long, and /bin is mostly /usr/bin again.
-        let folders: BTreeSet<_> = env::split_paths(&path).filter_map(|folder| folder.canonicalize().ok()).collect();
-        let files = folders.iter().filter_map(|folder| folder.read_dir().ok()).flatten().flatten();
+        // Listing a directory takes long, and /bin is mostly /usr/bin again.
+        let directories: BTreeSet<_> =
+            env::split_paths(&path).filter_map(|directory| directory.canonicalize().ok()).collect();
+        let files = directories.iter().filter_map(|directory| directory.read_dir().ok()).flatten().flatten();
         let mut versions: Vec<u32> = files.filter_map(|file| version_in(&file.file_name(), name)).collect();
         versions.sort_unstable();
         versions.iter().rev().find_map(|version| on_path(format!("{}-{version}", name.display()).as_ref()))
@@ -55,7 +55,7 @@ pub(crate) struct Program {
 impl Program {
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.path);
-        command.arg0(&self.name);
+        os::set_program_name(&mut command, &self.name);
         command
     }
 }

@@ -1,32 +1,26 @@
 //! The backend of `Link::run`: the linker as a child process.
-//!
-//! The child stays in our process group, so whatever the terminal or a build tool sends to the job reaches it as it
-//! would reach a bare linker. A signal that comes to this process alone is passed on.
 
-mod family;
 mod find;
-mod signals;
 
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Seek, Write};
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 
-use family::Family;
 pub use find::find_tool;
 pub(crate) use find::{Program, find_linker};
 use probelink_files::At;
-use signals::{Event, Signals};
+use probelink_files::os::{self, Interrupted, Supervisor};
 use tempfile::NamedTempFile;
 
 use crate::arguments::{Quoting, fit_a_command};
-use crate::scratch::Traces;
-use crate::{Backend, Error, LinkerCommand};
+use crate::backend::{Backend, LinkerCommand};
+use crate::error::Error;
 
 pub(crate) struct Process<'p> {
     linker: &'p Program,
-    /// Caught from the first use on, which a link without probes never makes.
-    signals: Option<Signals>,
+    /// It catches signals from the first use on, which a link without probes never makes.
+    supervisor: Option<Supervisor>,
 }
 
 /// Gives `child` its arguments, in a response file if they are too long. The file must outlive the child.
@@ -52,12 +46,10 @@ fn pass_arguments(child: &mut Command, command: &LinkerCommand) -> io::Result<Op
     Ok(Some(file))
 }
 
-/// Holds a stream of the linker's messages, unless it is a terminal, on which the linker would use colours.
+/// Holds back a stream of the linker's messages, unless it is a terminal, on which the linker would use colours.
 fn capture(stream: &impl IsTerminal, command: &LinkerCommand) -> io::Result<Option<File>> {
-    if command.is_quiet || command.traces.is_none() || stream.is_terminal() {
-        return Ok(None);
-    }
-    tempfile::tempfile().map(Some)
+    let needs_editing = command.optional.is_some() || command.scratch_paths.is_some() && !stream.is_terminal();
+    (needs_editing && !command.is_quiet).then(tempfile::tempfile).transpose()
 }
 
 fn destination(captured: &Option<File>, command: &LinkerCommand) -> io::Result<Stdio> {
@@ -68,44 +60,33 @@ fn destination(captured: &Option<File>, command: &LinkerCommand) -> io::Result<S
     })
 }
 
-fn pass_on(captured: Option<File>, traces: Option<&Traces>, mut stream: impl Write) -> io::Result<()> {
-    let (Some(mut file), Some(traces)) = (captured, traces) else { return Ok(()) };
+fn pass_on(captured: Option<File>, command: &LinkerCommand, mut stream: impl Write) -> io::Result<()> {
+    let Some(mut file) = captured else { return Ok(()) };
     let mut text = Vec::new();
     file.rewind()?;
     file.read_to_end(&mut text)?;
+    if let Some(paths) = &command.scratch_paths {
+        text = paths.remove_from_messages(&text);
+    }
     // A reader that has gone away is no fault of the link.
-    _ = stream.write_all(&traces.remove_from_messages(&text));
+    _ = stream.write_all(&text);
     Ok(())
+}
+
+fn interrupted(Interrupted { signal }: Interrupted) -> Error {
+    Error::Interrupted(signal)
 }
 
 impl<'p> Process<'p> {
     pub fn new(linker: &'p Program) -> Self {
-        Self { linker, signals: None }
+        Self { linker, supervisor: None }
     }
 
-    fn signals(&mut self) -> Result<&mut Signals, Error> {
-        Ok(match &mut self.signals {
-            Some(signals) => signals,
-            none => none.insert(Signals::catch().at(&self.linker.path)?),
+    fn supervisor(&mut self) -> Result<&mut Supervisor, Error> {
+        Ok(match &mut self.supervisor {
+            Some(supervisor) => supervisor,
+            none => none.insert(Supervisor::new().at(&self.linker.path)?),
         })
-    }
-
-    fn wait(&mut self, child: &mut Child) -> Result<(), Error> {
-        loop {
-            match child.try_wait().at(&self.linker.path)? {
-                Some(status) if status.success() => return Ok(()),
-                Some(status) => return Err(Error::LinkerFailed(status)),
-                None => {}
-            }
-            match self.signals()?.wait() {
-                Event::None => {}
-                Event::Stop => Family::of(child).pause_during(signals::stop_this_process),
-                Event::End(signal) => {
-                    Family::of(child).end(signal, child);
-                    return Err(Error::Interrupted(signal));
-                }
-            }
-        }
     }
 }
 
@@ -116,24 +97,30 @@ impl Backend for Process<'_> {
         let _response_file = pass_arguments(&mut child, command).at(&std::env::temp_dir())?;
         let output = capture(&io::stdout(), command).at(&std::env::temp_dir())?;
         let errors = capture(&io::stderr(), command).at(&std::env::temp_dir())?;
-        child.stdout(destination(&output, command).at(linker)?);
+        child.envs(command.environment.iter().cloned());
         child.stderr(destination(&errors, command).at(linker)?);
-        if command.waits_for_us {
-            family::end_with_this_process(&mut child);
+        match &command.standard_output {
+            Some(path) => child.stdout(File::create(path).at(path)?),
+            None => child.stdout(destination(&output, command).at(linker)?),
+        };
+        // An orphan could write into the scratch directory of the next link.
+        os::end_with_this_process(&mut child);
+        let ended = self.supervisor()?.wait(&mut child.spawn().at(linker)?).at(linker)?;
+
+        let has_refused = ended.is_ok_and(|status| status.code().is_some_and(|code| code != 0));
+        let will_run_again = has_refused && command.has_unused_optional_arguments();
+        if !will_run_again {
+            pass_on(output, command, io::stdout()).at(linker)?;
+            pass_on(errors, command, io::stderr()).at(linker)?;
         }
-        let result = self.wait(&mut child.spawn().at(linker)?);
-        pass_on(output, command.traces.as_ref(), io::stdout()).at(linker)?;
-        pass_on(errors, command.traces.as_ref(), io::stderr()).at(linker)?;
-        result
+        match ended.map_err(interrupted)? {
+            status if status.success() => Ok(()),
+            status => Err(Error::LinkerFailed(status)),
+        }
     }
 
     fn check_cancelled(&mut self) -> Result<(), Error> {
-        match self.signals()?.pending() {
-            Event::None => {}
-            Event::Stop => signals::stop_this_process(),
-            Event::End(signal) => return Err(Error::Interrupted(signal)),
-        }
-        Ok(())
+        self.supervisor()?.check().map_err(interrupted)
     }
 
     fn variable(&mut self, name: &str) -> Option<OsString> {

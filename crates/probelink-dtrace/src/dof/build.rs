@@ -1,65 +1,24 @@
 //! From a provider's symbols and sites to its probes and records, in Apple's order.
 
-use std::fmt;
-
 use foldhash::{HashMap, HashSet};
 
-use super::encode::Encoded;
-use super::instances::{Functions, Site};
-use super::outline::{Outline, Probe, Provider};
-use crate::{Attributes, CType, DataModel, Error, SiteKind, SiteSymbol, TypeSymbol, display_name, names};
-
-/// A site's position in the order in which it was added to a [`Builder`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct SiteIndex(pub usize);
-
-/// Where a site is before any address is known: so many bytes after something that the host has numbered.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Place {
-    /// The host's number for a function or a thunk.
-    pub anchor: Anchor,
-    /// The bytes from there to the site.
-    pub displacement: u32,
-}
-
-/// The host's number for something whose address it will know.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Anchor(pub u32);
+use crate::attributes::Attributes;
+use crate::ctype::{CType, DataModel};
+use crate::dof::encode::Encoded;
+use crate::dof::extent::Probe;
+use crate::dof::instances::{Functions, Site};
+use crate::dof::outline::{Outline, Provider};
+use crate::dof::site::{Anchor, Place, SiteIndex};
+use crate::dof::warning::Warning;
+use crate::error::Error;
+use crate::names::{self, display_name};
+use crate::symbol::{SiteKind, SiteSymbol, TypeSymbol};
 
 /// A site's symbol, as one [`Builder`] knows it.
 #[derive(Debug, Clone, Copy)]
 pub struct KnownSymbol {
     probe: usize,
     kind: SiteKind,
-}
-
-/// Something that Apple's linker refuses or passes over, and that still gives a usable DOF.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Warning {
-    /// There is no stability symbol, so the defaults apply.
-    NoStability,
-    /// There is no typedefs symbol, so only built-in types are known.
-    NoTypedefs,
-    /// Two sites of one probe disagree on its arguments.
-    TwoSignatures {
-        /// The probe's display name.
-        probe: String,
-        /// The site whose signature is used.
-        kept: SiteIndex,
-        /// The first site with the other signature.
-        ignored: SiteIndex,
-    },
-}
-
-impl fmt::Display for Warning {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::NoStability => f.write_str("no stability symbol; using the default attributes"),
-            Self::NoTypedefs => f.write_str("no typedefs symbol; only built-in types are known"),
-            Self::TwoSignatures { probe, .. } => write!(f, "probe {probe} has two signatures; using the first"),
-        }
-    }
 }
 
 /// A site whose signature cannot be described.

@@ -1,8 +1,9 @@
 //! What the kernel demands of a well-formed DOF before it creates the probes. It tells a program of no failure.
 
-use super::{Dof, Provider, SIZE_LIMIT};
-use crate::SiteKind;
+use crate::dof::format::SIZE_LIMIT;
+use crate::dof::read::{Dof, Provider};
 use crate::names::{MAX_PROVIDER_NAME, RESERVED_PROVIDERS};
+use crate::symbol::SiteKind;
 
 impl Dof<'_> {
     /// The reasons for which the kernel would drop this DOF, a provider or a record.

@@ -4,9 +4,9 @@ use std::hash::BuildHasher;
 
 use hashbrown::HashTable;
 
-use super::Place;
-use crate::SiteKind;
+use crate::dof::site::Place;
 use crate::names::MAX_STRING;
+use crate::symbol::SiteKind;
 
 /// A position in [`Functions::names`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

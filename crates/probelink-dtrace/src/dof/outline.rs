@@ -2,10 +2,13 @@
 //!
 //! An outline takes a fifth of the memory of the bytes that it stands for, and its DOFs can be written in any order.
 
-use super::encode::Extent;
-use super::instances::{Functions, Grouper, NameIndex, Numbered, Site};
-use super::{Place, Warning};
-use crate::{Attributes, DataModel, SiteKind};
+use crate::attributes::Attributes;
+use crate::ctype::DataModel;
+use crate::dof::extent::{Extent, Probe, Record};
+use crate::dof::instances::{Functions, Grouper, Numbered, Site};
+use crate::dof::site::Place;
+use crate::dof::warning::Warning;
+use crate::symbol::SiteKind;
 
 /// A record counts each kind of site in 16 bits.
 const MAX_SITES_OF_A_KIND: usize = u16::MAX as usize;
@@ -17,21 +20,6 @@ pub(super) struct Provider<'a> {
     pub name: &'a str,
     pub model: DataModel,
     pub attributes: Attributes,
-}
-
-#[derive(Debug)]
-pub(super) struct Probe {
-    pub name: String,
-    /// Each ends in NUL.
-    pub types: String,
-    pub argument_count: u8,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Record {
-    pub function: NameIndex,
-    /// Probe sites, then is-enabled sites.
-    pub site_counts: [u16; 2],
 }
 
 /// The records of one probe in one DOF.

@@ -2,10 +2,15 @@
 
 use scroll::{LE, Pread};
 
-use super::{Distance, DofOffset, kind};
-use super::{HEADER_SIZE, LOADABLE, MAGIC, PROVIDER_SIZE, RECORD_SIZE, SECTION_HEADER_SIZE, SLOT_SIZE, VERSIONS};
+use crate::attributes::Attributes;
+use crate::ctype::DataModel;
+use crate::dof::format::{
+    Distance, DofOffset, HEADER_SIZE, LOADABLE, MAGIC, PROVIDER_SIZE, RECORD_SIZE, SECTION_HEADER_SIZE, SLOT_SIZE,
+    VERSIONS, kind,
+};
+use crate::error::Error;
 use crate::names::{MAX_PROBE_NAME, MAX_STRING};
-use crate::{Attributes, DataModel, Error, SiteKind};
+use crate::symbol::SiteKind;
 
 /// A decoded DOF. [`Dof::problems`] tells whether the kernel would also instantiate it.
 #[derive(Debug, Clone)]

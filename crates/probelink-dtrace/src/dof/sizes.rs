@@ -1,9 +1,10 @@
 //! Upper bounds on the parts of a DOF, for reserving room before its sites are known.
 
-use super::{HEADER_SIZE, PROVIDER_SIZE, RECORD_SIZE, RELOCATION_HEADER_SIZE, RELOCATION_SIZE};
-use super::{SECTION_HEADER_SIZE, SLOT_SIZE};
-use crate::SiteSymbol;
+use crate::dof::format::{
+    HEADER_SIZE, PROVIDER_SIZE, RECORD_SIZE, RELOCATION_HEADER_SIZE, RELOCATION_SIZE, SECTION_HEADER_SIZE, SLOT_SIZE,
+};
 use crate::names::{MAX_PROVIDER_NAME, MAX_STRING};
+use crate::symbol::SiteSymbol;
 
 const MAX_SECTIONS: usize = 8;
 /// After the argument map and after the provider.

@@ -3,19 +3,12 @@
 use std::collections::BTreeSet;
 use std::fmt::{self, Display, Formatter};
 
-use super::{Branch, Parameter, Probe, Provider, Providers, notes};
+use crate::builtin;
+use crate::ctype::BaseType;
+use crate::provider::macros::{ENABLED, argument_names, macro_name, write_disabled};
+use crate::provider::model::{Branch, Parameter, Probe, Provider, Providers};
+use crate::provider::notes;
 use crate::symbol::encode_fields;
-use crate::{BaseType, builtin, display_name};
-
-pub(super) const ENABLED: &str = "!defined(DTRACE_PROBES_DISABLED) || !DTRACE_PROBES_DISABLED";
-
-pub(super) fn macro_name(provider: &str, probe: &str) -> String {
-    format!("{provider}_{}", display_name(probe).replace('-', "_")).to_ascii_uppercase()
-}
-
-pub(super) fn argument_names(probe: &Probe) -> String {
-    (0..probe.parameters.len()).map(|index| format!("arg{index}")).collect::<Vec<_>>().join(", ")
-}
 
 pub(super) struct Header<'a> {
     pub apple: &'a Branch<'a>,
@@ -130,13 +123,4 @@ fn write_provider(f: &mut Formatter<'_>, name: &str, provider: &Provider) -> fmt
     writeln!(f, "\n#else\n")?;
     write_disabled(f, name, provider)?;
     writeln!(f, "\n#endif /* {ENABLED} */\n")
-}
-
-pub(super) fn write_disabled(f: &mut Formatter<'_>, name: &str, provider: &Provider) -> fmt::Result {
-    for probe in provider.probes.values() {
-        let macro_name = macro_name(name, &probe.name);
-        writeln!(f, "#define\t{macro_name}({}) \\\ndo {{ \\\n\t}} while (0)", argument_names(probe))?;
-        writeln!(f, "#define\t{macro_name}_ENABLED() (0)")?;
-    }
-    Ok(())
 }

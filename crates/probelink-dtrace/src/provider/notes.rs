@@ -8,8 +8,8 @@
 
 use std::fmt::{self, Formatter};
 
-use super::header::{ENABLED, argument_names, macro_name, write_disabled};
-use super::{Probe, Providers};
+use crate::provider::macros::{ENABLED, argument_names, macro_name, write_disabled};
+use crate::provider::model::{Passing, Probe, Providers};
 
 /// What tracers read of a probe.
 const MAX_ARGUMENTS: usize = 12;
@@ -56,33 +56,7 @@ const PRELUDE: &str = r#"#pragma GCC system_header
 #endif
 "#;
 
-/// How an argument is handed to a tracer, which knows only integers.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum Passing {
-    /// Converted to this C type.
-    Integer(String),
-    Boolean,
-    Float,
-    Double,
-    /// Its first eight bytes.
-    Record,
-}
-
 impl Passing {
-    pub fn pointer() -> Self {
-        Self::Integer("unsigned long".into())
-    }
-
-    /// `name` is the spelling of a type of numbers.
-    pub fn of_arithmetic(name: &str) -> Self {
-        match name {
-            "_Bool" => Self::Boolean,
-            "float" => Self::Float,
-            "double" | "long double" => Self::Double,
-            _ => Self::Integer(name.to_owned()),
-        }
-    }
-
     fn operands(&self, value: &str) -> String {
         match self {
             Self::Integer(name) => format!("probelink_integer({name}, {value})"),

@@ -2,12 +2,16 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::source::Source;
-use super::types::Types;
-use super::{Parameter, Probe, Providers, SourceError, header};
 use crate::attributes::{CLASSES, LEVELS, PARTS};
+use crate::builtin;
+use crate::ctype::{BaseType, CType, DataModel};
+use crate::error::Error;
 use crate::lexer::{self, Cursor, Kind, Parsed, Token};
-use crate::{BaseType, CType, DataModel, Error, builtin, display_name, names};
+use crate::names::{self, display_name};
+use crate::provider::macros::macro_name;
+use crate::provider::model::{Parameter, Probe, Providers};
+use crate::provider::source::{Source, SourceError};
+use crate::provider::types::Types;
 
 pub(super) fn parse<'a>(name: &'a str, text: &'a str) -> Result<Providers, SourceError> {
     let mut parser = Parser {
@@ -129,7 +133,7 @@ impl<'a> Parser<'a> {
             self.declared_at.insert(name.text, name.at);
             self.providers.0.insert(name.text.to_owned(), Default::default());
             for part in ["stability", "typedefs"] {
-                self.claim(name, header::macro_name(name.text, part), format!("provider {}", name.text))?;
+                self.claim(name, macro_name(name.text, part), format!("provider {}", name.text))?;
             }
         }
         cursor.expect("{")?;
@@ -154,11 +158,7 @@ impl<'a> Parser<'a> {
         let name = cursor.word("a probe name")?;
         at(name, names::check_probe(name.text))?;
         for suffix in ["", "_ENABLED"] {
-            self.claim(
-                name,
-                header::macro_name(provider, name.text) + suffix,
-                format!("probe {provider}:{}", name.text),
-            )?;
+            self.claim(name, macro_name(provider, name.text) + suffix, format!("probe {provider}:{}", name.text))?;
         }
         let parameters = self.parameters(cursor, check_linkable)?;
         if cursor.eat(":") {

@@ -2,11 +2,12 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::notes::Passing;
-use super::{Parameter, system};
+use crate::builtin;
+use crate::ctype::{BaseType, CType, DataModel, TagKind};
 use crate::declaration::{self, Declarator, Derivation, MAX_NESTING, Scope};
 use crate::lexer::{Cursor, Kind, Parsed, Token};
-use crate::{BaseType, CType, DataModel, TagKind, builtin};
+use crate::provider::model::{Parameter, Passing};
+use crate::provider::system;
 
 /// Words of system headers that change nothing here.
 const IGNORED: &str = "extern static inline auto userland __inline __inline__ __extension__ __restrict __restrict__ \

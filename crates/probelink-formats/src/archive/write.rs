@@ -7,8 +7,8 @@ use std::io;
 use ar_archive_writer::{ArchiveKind, DEFAULT_OBJECT_READER, NewArchiveMember, ObjectReader, write_archive_to_stream};
 use object::read::archive::ArchiveFile;
 
-use super::{member, members};
-use crate::{FormatError, Result, fail};
+use crate::archive::read::{member, members};
+use crate::error::{FormatError, Result, fail};
 
 thread_local! {
     /// The symbols of each member that is still to be written. The writer asks for them through a plain function, and

@@ -3,9 +3,9 @@
 mod module;
 mod search;
 mod stream;
-mod undefined;
+mod symbols;
 
 pub use module::{Linkage, Metadata, MetadataIndex, Module, Value, ValueIndex, block_kind};
 pub use search::{Spelling, mentions};
 pub use stream::{Block, BlockInfo, Item, Record};
-pub use undefined::undefined_names;
+pub use symbols::{defined_names, undefined_names};

@@ -6,9 +6,8 @@
 
 use std::borrow::Cow;
 
-use super::stream::{Bits, damaged};
-use super::{Block, BlockInfo, Item, Record};
-use crate::Result;
+use crate::bitcode::stream::{Bits, Block, BlockInfo, Item, Record, damaged};
+use crate::error::Result;
 
 /// The kinds of block.
 pub mod block_kind {

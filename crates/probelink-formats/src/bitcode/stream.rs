@@ -16,7 +16,8 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use crate::{FormatError, Result};
+use crate::bytes::slice;
+use crate::error::{FormatError, Result};
 
 const MAGIC: &[u8] = b"BC\xc0\xde";
 const WRAPPER_MAGIC: &[u8] = &[0xde, 0xc0, 0x17, 0x0b];
@@ -201,7 +202,7 @@ impl<'a> Block<'a> {
     pub fn file(mut bytes: &'a [u8]) -> Result<Self> {
         if bytes.starts_with(WRAPPER_MAGIC) {
             let mut header = Bits { bytes, position: 64 };
-            bytes = crate::slice(bytes, header.fixed(32)?, header.fixed(32)?, "the bitcode")?;
+            bytes = slice(bytes, header.fixed(32)?, header.fixed(32)?, "the bitcode")?;
         }
         let body = bytes.strip_prefix(MAGIC).ok_or_else(|| damaged("its signature is missing"))?;
         Ok(Self::new(Self::FILE, body, 2, Rc::default()))

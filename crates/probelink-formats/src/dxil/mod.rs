@@ -10,27 +10,16 @@
 //! | `HASH` | The digest by which a shader and its PDB belong together |
 //! | `SRCI` | The sources and the compiler's arguments |
 
+mod fields;
 mod program;
 mod source_info;
 
 pub use program::{Function, Instruction, Place, Program};
 pub use source_info::SourceInfo;
 
-use crate::{FormatError, Result, slice, until_nul};
-
-fn damaged(what: &str) -> FormatError {
-    FormatError::new(format!("cut or damaged shader: {what}"))
-}
-
-/// The little-endian number at `offset`.
-fn word(bytes: &[u8], offset: usize) -> Result<usize> {
-    let field = bytes.get(offset..).and_then(|rest| rest.first_chunk()).ok_or_else(|| damaged("a header is cut"))?;
-    Ok(u32::from_le_bytes(*field) as usize)
-}
-
-fn part_of<'a>(bytes: &'a [u8], offset: usize, size: usize, what: &str) -> Result<&'a [u8]> {
-    slice(bytes, offset as u64, size as u64, what)
-}
+use crate::bytes::until_nul;
+use crate::dxil::fields::{part_of, word};
+use crate::error::{FormatError, Result};
 
 /// The parts of a shader.
 #[derive(Debug, Clone)]

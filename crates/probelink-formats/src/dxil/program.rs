@@ -6,9 +6,9 @@
 
 use std::collections::HashMap;
 
-use super::damaged;
 use crate::bitcode::{Block, BlockInfo, Item, Metadata, MetadataIndex, Module, Record, Value, ValueIndex, block_kind};
-use crate::{FormatError, Result};
+use crate::dxil::fields::damaged;
+use crate::error::{FormatError, Result};
 
 const TYPE_VOID: u64 = 2;
 const TYPE_POINTER: u64 = 8;

@@ -2,9 +2,10 @@
 //!
 //! The part is a list of sections, and the sections are lists of entries. Each starts with its own size.
 
-use super::{damaged, part_of, word};
 use crate::bitcode::{MetadataIndex, Module};
-use crate::{Result, until_nul};
+use crate::bytes::until_nul;
+use crate::dxil::fields::{damaged, part_of, word};
+use crate::error::Result;
 
 const CONTENTS: usize = 0;
 const NAMES: usize = 1;

@@ -5,10 +5,10 @@ use goblin::mach::symbols::{N_INDR, N_OSO, N_STAB, N_TYPE};
 use probelink_comdat::Offset;
 use scroll::{LE, Pread, Pwrite};
 
-use super::edit::PAGE;
-use super::fields::{Field, SegmentFields};
-use super::{ImageEditor, MachO};
-use crate::{Result, fail};
+use crate::error::{Result, fail};
+use crate::macho::edit::{ImageEditor, PAGE};
+use crate::macho::fields::{Field, SegmentFields};
+use crate::macho::view::MachO;
 
 /// What a signature's offset must be a multiple of.
 const SIGNATURE_ALIGNMENT: u64 = 16;

@@ -1,21 +1,22 @@
 //! Changes to a linked image that move no address.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
 use goblin::mach::load_command as lc;
+use goblin::mach::symbols::N_OSO;
 use probelink_comdat::{Address, Offset, SectionIndex};
 
-use super::fields::{self, COMMANDS_SIZE, Field, Renumbering, SectionFields, SegmentFields};
-use super::{Edits, MachO, Symbol, Written, signature};
-use crate::{Result, fail};
+use crate::bytes::until_nul;
+use crate::error::{Result, fail};
+use crate::macho::fields::{self, COMMAND_COUNT, COMMANDS_SIZE, Field, Renumbering, SectionFields, SegmentFields};
+use crate::macho::view::{MachO, Symbol};
 
 /// The unit in which changes are tracked.
-const BLOCK: usize = 4096;
+pub(crate) const BLOCK: usize = 4096;
 /// Segments start at multiples of the largest page size.
-pub(super) const PAGE: u64 = 0x4000;
+pub(crate) const PAGE: u64 = 0x4000;
 
-/// A new header and contents for a section, within the room that the caller knows to be its own.
+/// A new header and contents for a section, within the space that the caller knows to be its own.
 #[derive(Debug, Clone, Copy)]
 pub struct SectionUpdate<'u> {
     /// The new name.
@@ -28,61 +29,46 @@ pub struct SectionUpdate<'u> {
     pub contents: &'u [u8],
 }
 
-/// Like a [`SectionUpdate`], for contents that the caller wrote to the file before it was mapped.
-#[derive(Debug)]
-pub struct WrittenSection<'u> {
-    /// The new name.
-    pub name: &'u str,
-    /// The new type and attributes.
-    pub flags: u32,
-    /// The new address.
-    pub address: Address,
-    /// The new contents.
-    pub contents: Written,
-}
-
 /// Edits an image in a private copy or mapping of it, and keeps its signature valid.
 pub struct ImageEditor<'a> {
-    pub(super) bytes: &'a mut [u8],
+    pub(crate) bytes: &'a mut [u8],
     /// What is left of `bytes` after cuts.
-    pub(super) size: usize,
-    changed: Vec<bool>,
-    /// In file order.
-    written: Vec<Written>,
+    pub(crate) size: usize,
+    /// For each block.
+    pub(crate) changed: Vec<bool>,
 }
 
 impl<'a> ImageEditor<'a> {
     /// Starts editing.
     pub fn new(bytes: &'a mut [u8]) -> Self {
-        Self { size: bytes.len(), changed: vec![false; bytes.len().div_ceil(BLOCK)], written: Vec::new(), bytes }
+        Self { size: bytes.len(), changed: vec![false; bytes.len().div_ceil(BLOCK)], bytes }
     }
 
-    pub(super) fn view(&self) -> Result<MachO<'_>> {
+    pub(crate) fn view(&self) -> Result<MachO<'_>> {
         MachO::parse(&self.bytes[..self.size])
     }
 
-    pub(super) fn touch(&mut self, range: Range<usize>) {
+    /// Whether any edit has been made.
+    pub fn is_changed(&self) -> bool {
+        self.changed.contains(&true)
+    }
+
+    pub(crate) fn touch(&mut self, range: Range<usize>) {
         self.changed[range.start / BLOCK..range.end.div_ceil(BLOCK)].fill(true);
     }
 
-    pub(super) fn is_changed(&self, range: Range<usize>) -> bool {
+    pub(crate) fn has_changed_in(&self, range: Range<usize>) -> bool {
         self.changed.iter().take(range.end.div_ceil(BLOCK)).skip(range.start / BLOCK).any(|&changed| changed)
     }
 
-    /// The first of the caller's writes that reaches into `range`.
-    pub(super) fn written_in(&self, range: Range<usize>) -> Option<&Written> {
-        let index = self.written.partition_point(|written| written.range.end <= range.start);
-        self.written.get(index).filter(|written| written.range.start < range.end)
-    }
-
     /// The header and load commands, for writing.
-    pub(super) fn front(&mut self) -> Result<&mut [u8]> {
+    pub(crate) fn front(&mut self) -> Result<&mut [u8]> {
         let end = self.view()?.commands_end();
         self.touch(0..end);
         Ok(&mut self.bytes[..end])
     }
 
-    fn range_mut(&mut self, offset: Offset, size: usize) -> Result<&mut [u8]> {
+    pub(crate) fn range_mut(&mut self, offset: Offset, size: usize) -> Result<&mut [u8]> {
         let range = offset.0 as usize..(offset.0 as usize).saturating_add(size);
         if range.end > self.size {
             return fail(format!("{size} bytes at offset {offset} end past the end of the image"));
@@ -103,20 +89,8 @@ impl<'a> ImageEditor<'a> {
         self.write(offset, contents)
     }
 
-    /// Renames, moves and resizes a section whose contents are in the file already.
-    pub fn adopt_section(&mut self, index: SectionIndex, section: WrittenSection) -> Result<()> {
-        let WrittenSection { name, flags, address, contents } = section;
-        let offset = self.update_header(index, name, flags, address, contents.range.len())?;
-        if offset.0 != contents.range.start as u64 || self.written_in(contents.range.clone()).is_some() {
-            return fail(format!("the contents of {name} were written to another place"));
-        }
-        let position = self.written.partition_point(|written| written.range.end <= contents.range.start);
-        self.written.insert(position, contents);
-        Ok(())
-    }
-
     /// Returns the section's new place in the file.
-    fn update_header(
+    pub(crate) fn update_header(
         &mut self,
         index: SectionIndex,
         name: &str,
@@ -164,10 +138,29 @@ impl<'a> ImageEditor<'a> {
         Ok(())
     }
 
+    /// Takes out the last `LC_RPATH` command that names `path`, if there is one.
+    pub fn remove_run_path(&mut self, path: &[u8]) -> Result<()> {
+        /// The path follows the command's kind, its size and the path's offset.
+        const PATH_START: usize = 12;
+        let file = self.view()?;
+        let names_path = |body: &[u8]| body.get(PATH_START..).is_some_and(|stored| until_nul(stored) == path);
+        let mut commands = file.commands.iter().copied();
+        let Some(command) = commands.rfind(|&command| command.kind == lc::LC_RPATH && names_path(file.body(command)))
+        else {
+            return Ok(());
+        };
+        let front = self.front()?;
+        front[command.at..][..command.size].fill(0);
+        front[command.at..].rotate_left(command.size);
+        COMMAND_COUNT.add(front, -1)?;
+        COMMANDS_SIZE.add(front, -(command.size as i64))
+    }
+
     /// `removed` is in order.
     fn renumber_sections(&mut self, removed: &[SectionIndex]) -> Result<()> {
         /// The place in a symbol of its section's number, which counts from 1.
         const SECTION_NUMBER: usize = 5;
+        const TYPE: usize = 4;
         let file = self.view()?;
         if file.command(lc::LC_SEGMENT_SPLIT_INFO).is_some() {
             return fail("the image's split information has numbers of sections");
@@ -176,6 +169,10 @@ impl<'a> ImageEditor<'a> {
         let table_at = Offset(Field::word(symtab.at + 8).get(file.bytes)?);
         let symbol_size = file.symbol_size();
         for symbol in self.range_mut(table_at, file.symbol_table.len())?.chunks_exact_mut(symbol_size) {
+            // The debug map's entry for an object has the processor's subtype there.
+            if symbol[TYPE] == N_OSO {
+                continue;
+            }
             let number = u32::from(symbol[SECTION_NUMBER]);
             symbol[SECTION_NUMBER] -= removed.partition_point(|index| index.0.saturating_add(1) < number) as u8;
         }
@@ -210,7 +207,7 @@ impl<'a> ImageEditor<'a> {
     }
 
     /// Takes bytes out of a segment, and moves the rest of the file down.
-    pub(super) fn cut(&mut self, start: u64, size: u64, segment: &SegmentFields) -> Result<()> {
+    pub(crate) fn cut(&mut self, start: u64, size: u64, segment: &SegmentFields) -> Result<()> {
         let Some(end) = start.checked_add(size).filter(|&end| end <= self.size as u64) else {
             return fail("cut or damaged file: a segment ends past the end of the file");
         };
@@ -256,22 +253,5 @@ impl<'a> ImageEditor<'a> {
         self.write(Offset(table_at), &table)?;
         self.write(Offset(indirect_at), &indirect)?;
         self.cut(table_at + table.len() as u64, freed as u64, &linkedit)
-    }
-
-    /// Brings the signature up to date. With `sign_as`, an image that has none gets an ad-hoc one of that identifier.
-    pub fn finish(mut self, sign_as: Option<&[u8]>) -> Result<Edits<'a>> {
-        let tail = signature::renew(&mut self, sign_as)?;
-        let bytes: &'a [u8] = self.bytes;
-        let (mut writes, mut start) = (Vec::new(), 0);
-        for run in self.changed.chunk_by(|a, b| a == b) {
-            let end = (start + run.len() * BLOCK).min(self.size);
-            if run[0] && start < end {
-                writes.push((Offset(start as u64), Cow::Borrowed(&bytes[start..end])));
-            }
-            start = end;
-        }
-        let size = (self.size + tail.len()) as u64;
-        writes.push((Offset(self.size as u64), Cow::Owned(tail)));
-        Ok(Edits { size, writes })
     }
 }

@@ -3,12 +3,12 @@
 use goblin::mach::load_command as lc;
 use scroll::{LE, Pread, Pwrite};
 
-use super::view::MachO;
-use crate::{Result, fail};
+use crate::error::{Result, fail};
+use crate::macho::view::MachO;
 
 /// A little-endian number in the header or a load command.
 #[derive(Clone, Copy)]
-pub(super) struct Field {
+pub(crate) struct Field {
     at: usize,
     wide: bool,
 }
@@ -37,10 +37,10 @@ impl Field {
 }
 
 #[cfg(feature = "images")]
-pub(super) const COMMAND_COUNT: Field = Field { at: 16, wide: false };
-pub(super) const COMMANDS_SIZE: Field = Field { at: 20, wide: false };
+pub(crate) const COMMAND_COUNT: Field = Field { at: 16, wide: false };
+pub(crate) const COMMANDS_SIZE: Field = Field { at: 20, wide: false };
 
-pub(super) struct SegmentFields {
+pub(crate) struct SegmentFields {
     pub command_size: Field,
     pub memory_size: Field,
     pub offset: Field,
@@ -58,7 +58,7 @@ impl SegmentFields {
     }
 }
 
-pub(super) struct SectionFields {
+pub(crate) struct SectionFields {
     header: usize,
     pub address: Field,
     pub size: Field,
@@ -87,7 +87,7 @@ impl SectionFields {
 }
 
 /// Whether a command is just an offset and a size in `__LINKEDIT`.
-pub(super) fn is_linkedit_data(kind: u32) -> bool {
+pub(crate) fn is_linkedit_data(kind: u32) -> bool {
     /// `LC_ATOM_INFO` and the two commands of function variants.
     const NEWER: std::ops::RangeInclusive<u32> = 0x36..=0x38;
     NEWER.contains(&kind)
@@ -105,7 +105,7 @@ pub(super) fn is_linkedit_data(kind: u32) -> bool {
 }
 
 /// Every field of the load commands that holds a file offset.
-pub(super) fn file_offsets(file: &MachO) -> Vec<Field> {
+pub(crate) fn file_offsets(file: &MachO) -> Vec<Field> {
     let mut fields: Vec<Field> =
         file.segments().iter().map(|s| SegmentFields::at(s.command.at, file.wide).offset).collect();
     for section in file.sections().iter().map(|section| SectionFields::at(section.header, file.wide)) {
@@ -126,7 +126,7 @@ pub(super) fn file_offsets(file: &MachO) -> Vec<Field> {
 }
 
 /// The effect on symbol indexes of dropping some symbols and putting new local ones first.
-pub(super) struct Renumbering {
+pub(crate) struct Renumbering {
     /// For each old index and the one past the end: how many symbols come before it now.
     before: Vec<u32>,
 }

@@ -1,14 +1,15 @@
 //! Small objects made from nothing.
 
-use goblin::mach::constants::SECTION_TYPE;
+use goblin::mach::constants::{S_ZEROFILL, SECTION_TYPE};
 use goblin::mach::header::{MH_MAGIC, MH_MAGIC_64, MH_OBJECT};
 use goblin::mach::load_command as lc;
 use goblin::mach::symbols::{N_EXT, N_PEXT, N_SECT};
 use probelink_comdat::{Alignment, Offset};
 
-use super::fields::{SectionFields, SegmentFields};
-use super::{Cpu, S_ZEROFILL};
-use crate::{Edits, Result, fail};
+use crate::edits::Edits;
+use crate::error::{Result, fail};
+use crate::macho::cpu::Cpu;
+use crate::macho::fields::{SectionFields, SegmentFields};
 
 const N_ARM_THUMB_DEF: u16 = 8;
 
@@ -126,17 +127,12 @@ pub fn generate_object_in(
     front.resize(segment_end, 0);
 
     let (mut writes, mut symbols, mut address) = (Vec::new(), SymbolWriter::new(wide), 0u64);
-    let (mut offset, mut data_end) = (data_start, data_start);
+    let mut data_end = data_start;
     for (index, section) in sections.iter().enumerate() {
         address = address.next_multiple_of(section.alignment.bytes());
         let fields = SectionFields::at(header_size + segment_size + index * section_size, wide);
-        // The parts of a split DOF reserve alike, and share their bytes so that the linker has fewer pages to read.
-        let is_like = |last: &NewSection| {
-            (last.size, last.flags, &last.contents) == (section.size, section.flags, &section.contents)
-        };
-        if section.flags & SECTION_TYPE == S_ZEROFILL {
-            offset = 0;
-        } else if !sections[..index].last().is_some_and(is_like) {
+        let mut offset = 0;
+        if section.flags & SECTION_TYPE != S_ZEROFILL {
             offset = data_end.next_multiple_of(section.alignment.bytes());
             data_end = offset + section.size;
             writes.push((Offset(offset), section.contents.clone().into()));

@@ -10,10 +10,11 @@ use goblin::mach::symbols::{N_INDR, N_STAB, N_TYPE};
 use probelink_comdat::{Offset, SectionIndex};
 use scroll::{LE, Pread, Pwrite};
 
-use super::fields::{self, COMMANDS_SIZE, Field, Renumbering, SectionFields, SegmentFields};
-use super::generate::SymbolWriter;
-use super::{MachO, NewSection, Relocation, Symbol};
-use crate::{Result, fail, slice, until_nul};
+use crate::bytes::{slice, until_nul};
+use crate::error::{Result, fail};
+use crate::macho::fields::{self, COMMANDS_SIZE, Field, Renumbering, SectionFields, SegmentFields};
+use crate::macho::generate::{NewSection, SymbolWriter};
+use crate::macho::view::{MachO, Relocation, Symbol};
 
 /// What replaces a relocation against a symbol that is dropped.
 #[derive(Debug, Clone)]

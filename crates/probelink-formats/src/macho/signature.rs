@@ -3,6 +3,7 @@
 //! A signature is the last thing in the file, and big-endian: an index of blobs, among them one *code directory* per
 //! hash algorithm. A directory ends with a hash of each page of the file before the signature.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use goblin::mach::header::MH_EXECUTE;
@@ -12,10 +13,12 @@ use rayon::prelude::*;
 use scroll::{BE, Pread, Pwrite};
 use sha2::Digest;
 
-use super::edit::PAGE;
-use super::fields::{COMMAND_COUNT, COMMANDS_SIZE, Field, SegmentFields};
-use super::{ImageEditor, MachO};
-use crate::{FormatError, Result, fail, slice};
+use crate::bytes::slice;
+use crate::edits::Edits;
+use crate::error::{FormatError, Result, fail};
+use crate::macho::edit::{ImageEditor, PAGE};
+use crate::macho::fields::{COMMAND_COUNT, COMMANDS_SIZE, Field, SegmentFields};
+use crate::macho::view::MachO;
 
 const INDEX_MAGIC: u32 = 0xfade_0cc0;
 const DIRECTORY_MAGIC: u32 = 0xfade_0c02;
@@ -23,32 +26,6 @@ const SHA1: u8 = 1;
 const SHA256: u8 = 2;
 const SHA256_TRUNCATED: u8 = 3;
 const MAX_BLOBS: usize = 32;
-/// The page size of the signatures that linkers make.
-const USUAL_PAGE: usize = 4096;
-
-/// Bytes that the caller has written to an image's file.
-#[derive(Debug)]
-pub struct Written {
-    pub(super) range: Range<usize>,
-    /// The SHA-256 of each page that they fill, if they were hashed.
-    hashes: Vec<[u8; 32]>,
-}
-
-impl Written {
-    /// With `will_sign` it hashes `bytes` now, while they are in the processor's cache, so they need not be read back.
-    pub fn new(offset: Offset, bytes: &[u8], will_sign: bool) -> Self {
-        let start = offset.0 as usize;
-        let mut hashes = Vec::new();
-        if will_sign && let Some(pages) = bytes.get(start.wrapping_neg() % USUAL_PAGE..) {
-            hashes.extend(pages.chunks_exact(USUAL_PAGE).map(|page| <[u8; 32]>::from(sha2::Sha256::digest(page))));
-        }
-        Self { range: start..start.saturating_add(bytes.len()), hashes }
-    }
-
-    fn hash_of_page(&self, page: usize) -> Option<&[u8]> {
-        Some(self.hashes.get(page.checked_sub(self.range.start.div_ceil(USUAL_PAGE))?)?)
-    }
-}
 
 fn word(bytes: &[u8], at: usize) -> Result<usize> {
     Ok(bytes.pread_with::<u32>(at, BE)? as usize)
@@ -113,13 +90,10 @@ impl<'a> Directory<'a> {
         self.head.len() + limit.div_ceil(self.page_size) * self.hash_size
     }
 
-    /// The hash of a page that was hashed before, by the linker or as it was written, and has not changed since.
-    fn known_hash<'k>(&'k self, editor: &'k ImageEditor, page: usize, bytes: Range<usize>) -> Option<&'k [u8]> {
-        if editor.is_changed(bytes.clone()) {
+    /// The hash of a page that the linker has hashed, and that has not changed since.
+    fn known_hash(&self, editor: &ImageEditor, page: usize, bytes: Range<usize>) -> Option<&'a [u8]> {
+        if editor.has_changed_in(bytes.clone()) {
             return None;
-        }
-        if let Some(written) = editor.written_in(bytes.clone()) {
-            return written.hash_of_page(page).filter(|_| self.algorithm == SHA256 && self.page_size == USUAL_PAGE);
         }
         let has_same_extent = bytes.end == ((page + 1) * self.page_size).min(self.limit);
         self.hashes.get(page * self.hash_size..(page + 1) * self.hash_size).filter(|_| has_same_extent)
@@ -217,7 +191,7 @@ fn add_command(editor: &mut ImageEditor) -> Result<usize> {
 }
 
 /// Takes the old signature off the editor's image, and returns the bytes that go in its place.
-pub(super) fn renew(editor: &mut ImageEditor, sign_as: Option<&[u8]>) -> Result<Vec<u8>> {
+pub(crate) fn renew(editor: &mut ImageEditor, sign_as: Option<&[u8]>) -> Result<Vec<u8>> {
     let file = editor.view()?;
     let linkedit = file.segments().iter().find(|segment| segment.name == b"__LINKEDIT");
     let linkedit = linkedit.map(|segment| (segment.offset.0, SegmentFields::at(segment.command.at, file.wide)));
@@ -262,4 +236,15 @@ pub(super) fn renew(editor: &mut ImageEditor, sign_as: Option<&[u8]>) -> Result<
         }
     }
     Ok(tail)
+}
+
+impl<'a> ImageEditor<'a> {
+    /// Brings the signature up to date, and gives what to write into an empty file. With `sign_as`, an image that has no
+    /// signature gets an ad-hoc one of that identifier.
+    pub fn into_file(mut self, sign_as: Option<&[u8]>) -> Result<Edits<'a>> {
+        let signature = renew(&mut self, sign_as)?;
+        let size = (self.size + signature.len()) as u64;
+        let body: &'a [u8] = &self.bytes[..self.size];
+        Ok(Edits { size, writes: vec![(Offset(0), body.into()), (Offset(self.size as u64), Cow::Owned(signature))] })
+    }
 }

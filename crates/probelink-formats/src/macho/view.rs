@@ -8,19 +8,27 @@ use goblin::mach::symbols::{N_EXT, N_SECT, N_STAB, N_TYPE, N_UNDF, N_WEAK_DEF};
 use probelink_comdat::{Address, Alignment, Offset, SectionIndex};
 use scroll::{LE, Pread};
 
-use super::{CODE_FLAGS, Cpu};
-use crate::{FileKind, FormatError, Result, fail, slice, until_nul};
+use crate::bytes::{slice, until_nul};
+use crate::error::{FormatError, Result, fail};
+use crate::kind::FileKind;
+use crate::macho::cpu::Cpu;
+
+/// The flags of a section that holds only instructions.
+pub const CODE_FLAGS: u32 = {
+    use goblin::mach::constants::{S_ATTR_PURE_INSTRUCTIONS, S_ATTR_SOME_INSTRUCTIONS};
+    S_ATTR_PURE_INSTRUCTIONS | S_ATTR_SOME_INSTRUCTIONS
+};
 
 const SCATTERED: u32 = 1 << 31;
 const N_ALT_ENTRY: u16 = 0x200;
-pub(super) const RELOCATION_SIZE: usize = 8;
+pub(crate) const RELOCATION_SIZE: usize = 8;
 
 /// A position in the symbol table.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SymbolIndex(pub u32);
 
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Command {
+pub(crate) struct Command {
     pub kind: u32,
     pub at: usize,
     pub size: usize,
@@ -38,7 +46,7 @@ pub struct Segment<'a> {
     pub offset: Offset,
     /// How many there are.
     pub file_size: u64,
-    pub(super) command: Command,
+    pub(crate) command: Command,
 }
 
 /// A section header.
@@ -59,7 +67,7 @@ pub struct Section<'a> {
     pub alignment: Alignment,
     /// Its type and attributes.
     pub flags: u32,
-    pub(super) header: usize,
+    pub(crate) header: usize,
     relocations: (u32, u32),
 }
 
@@ -101,7 +109,7 @@ impl Section<'_> {
         format!("{},{}", self.segment.escape_ascii(), self.name.escape_ascii())
     }
 
-    pub(super) fn is_zero_filled(&self) -> bool {
+    pub(crate) fn is_zero_filled(&self) -> bool {
         matches!(self.kind(), S_ZEROFILL | S_GB_ZEROFILL | S_THREAD_LOCAL_ZEROFILL)
     }
 }
@@ -195,7 +203,7 @@ pub struct Relocation {
 impl Relocation {
     /// goblin takes a scattered entry for a plain one, so the two words are decoded here.
     #[inline]
-    pub(super) fn decode(entry: &[u8; RELOCATION_SIZE]) -> Self {
+    pub(crate) fn decode(entry: &[u8; RELOCATION_SIZE]) -> Self {
         let both = u64::from_le_bytes(*entry);
         let (first, second) = (both as u32, (both >> 32) as u32);
         let bits = |word: u32, shift: u32, count: u32| (word >> shift & ((1 << count) - 1)) as u8;
@@ -212,15 +220,15 @@ impl Relocation {
 /// A thin Mach-O file.
 #[derive(Debug, Clone)]
 pub struct MachO<'a> {
-    pub(super) bytes: &'a [u8],
-    pub(super) header: Header,
-    pub(super) wide: bool,
-    pub(super) commands: Vec<Command>,
+    pub(crate) bytes: &'a [u8],
+    pub(crate) header: Header,
+    pub(crate) wide: bool,
+    pub(crate) commands: Vec<Command>,
     segments: Vec<Segment<'a>>,
     sections: Vec<Section<'a>>,
-    pub(super) symbol_table: &'a [u8],
+    pub(crate) symbol_table: &'a [u8],
     strings: &'a [u8],
-    pub(super) indirect_table: &'a [u8],
+    pub(crate) indirect_table: &'a [u8],
 }
 
 impl<'a> MachO<'a> {
@@ -310,23 +318,23 @@ impl<'a> MachO<'a> {
         Ok(())
     }
 
-    pub(super) fn symbol_size(&self) -> usize {
+    pub(crate) fn symbol_size(&self) -> usize {
         if self.wide { 16 } else { 12 }
     }
 
-    pub(super) fn section_header_size(&self) -> usize {
+    pub(crate) fn section_header_size(&self) -> usize {
         if self.wide { lc::SIZEOF_SECTION_64 } else { lc::SIZEOF_SECTION_32 }
     }
 
-    pub(super) fn commands_end(&self) -> usize {
+    pub(crate) fn commands_end(&self) -> usize {
         self.header.sizeofcmds as usize + if self.wide { 32 } else { 28 }
     }
 
-    pub(super) fn command(&self, kind: u32) -> Option<Command> {
+    pub(crate) fn command(&self, kind: u32) -> Option<Command> {
         self.commands.iter().find(|command| command.kind == kind).copied()
     }
 
-    pub(super) fn body(&self, command: Command) -> &'a [u8] {
+    pub(crate) fn body(&self, command: Command) -> &'a [u8] {
         &self.bytes[command.at..][..command.size]
     }
 
@@ -363,6 +371,11 @@ impl<'a> MachO<'a> {
     /// Its segments.
     pub fn segments(&self) -> &[Segment<'a>] {
         &self.segments
+    }
+
+    /// The segment of an image that starts with the Mach-O header, which is mostly `__TEXT`.
+    pub fn header_segment(&self) -> Option<&Segment<'a>> {
+        self.segments.iter().find(|segment| segment.offset.0 == 0 && segment.file_size > 0)
     }
 
     /// Its sections, in the order that symbols count them.
@@ -407,7 +420,7 @@ impl<'a> MachO<'a> {
         self.indirect_table.as_chunks().0.iter().map(|entry| SymbolIndex(u32::from_le_bytes(*entry)))
     }
 
-    pub(super) fn relocation_entries(&self, section: &Section) -> Result<&'a [[u8; RELOCATION_SIZE]]> {
+    pub(crate) fn relocation_entries(&self, section: &Section) -> Result<&'a [[u8; RELOCATION_SIZE]]> {
         let (offset, count) = section.relocations;
         Ok(slice(self.bytes, offset.into(), u64::from(count) * RELOCATION_SIZE as u64, "a relocation table")?
             .as_chunks()
@@ -425,8 +438,7 @@ impl<'a> MachO<'a> {
             let table: lc::LinkeditDataCommand = self.body(command).pread_with(0, LE).ok()?;
             self.bytes.get(table.dataoff as usize..)?.get(..table.datasize as usize)
         });
-        let first_segment = self.segments.iter().find(|segment| segment.offset.0 == 0 && segment.file_size > 0);
-        let mut address = first_segment.map_or(Address(0), |segment| segment.address);
+        let mut address = self.header_segment().map_or(Address(0), |segment| segment.address);
         let mut at = 0;
         std::iter::from_fn(move || {
             address = address + Offset(scroll::Uleb128::read(table?, &mut at).ok().filter(|&distance| distance > 0)?);

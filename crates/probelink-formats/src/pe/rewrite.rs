@@ -3,12 +3,15 @@
 //! Windows wants no gap between sections in memory. So a section that changes its number of pages must either be
 //! followed only by sections that can move, or leave a filler in its place and go to the end.
 
-use object::pe::{self, ImageDataDirectory, ImageDebugDirectory, ImageFileHeader, ImageSectionHeader};
-use object::pe::{ImageOptionalHeader32, ImageOptionalHeader64};
+use object::pe::{
+    self, ImageDataDirectory, ImageDebugDirectory, ImageFileHeader, ImageOptionalHeader32, ImageOptionalHeader64,
+    ImageSectionHeader,
+};
 use object::{LittleEndian as LE, Pod, U32, pod};
 
-use super::{Pe, header_offset};
-use crate::{FormatError, Result, fail, slice};
+use crate::bytes::slice;
+use crate::error::{FormatError, Result, fail};
+use crate::pe::image::{Pe, header_offset};
 
 /// Discardable, read-only, initialised data.
 const NEW_SECTION_FLAGS: u32 = 0x4200_0040;
@@ -260,32 +263,4 @@ impl<'a> Rewrite<'a> {
 fn checksum(file: &[u8]) -> u32 {
     let words = file.chunks(2).map(|pair| u32::from(pair[0]) | u32::from(*pair.get(1).unwrap_or(&0)) << 8);
     words.fold(0, |sum, word| ((sum + word) & 0xffff) + ((sum + word) >> 16)).wrapping_add(file.len() as u32)
-}
-
-/// A COFF object, for any machine, whose one section is discardable read-only data outside any COMDAT.
-pub fn discardable_object(name: &str, contents: &[u8]) -> Vec<u8> {
-    use object::write::{Object, Symbol, SymbolSection};
-    use object::{Architecture, BinaryFormat, Endianness, SectionKind, SymbolFlags, SymbolKind, SymbolScope};
-
-    let mut object = Object::new(BinaryFormat::Coff, Architecture::X86_64, Endianness::Little);
-    let section = object.add_section(Vec::new(), name.into(), SectionKind::Debug);
-    object.set_section_data(section, contents, 1);
-    // An absolute static symbol with bit 0 set, without which /safeseh refuses the object.
-    object.add_symbol(Symbol {
-        name: b"@feat.00".into(),
-        value: 1,
-        size: 0,
-        kind: SymbolKind::Data,
-        scope: SymbolScope::Compilation,
-        weak: false,
-        section: SymbolSection::Absolute,
-        flags: SymbolFlags::None,
-    });
-    // Writing fails only past COFF's 32-bit sizes, and a linker refuses the empty file that this then gives.
-    let Ok(mut bytes) = object.write() else { return Vec::new() };
-    // The writer needs a machine. The first field says which, and zero is any.
-    if let Some(machine) = bytes.get_mut(..2) {
-        machine.fill(0);
-    }
-    bytes
 }

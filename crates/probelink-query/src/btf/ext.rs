@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use probelink::comdat::pseudo::ByteOrder;
 use probelink::{Address, Offset};
 
-use super::ByteOrder;
-use super::writer::{Kind, VOID, Writer, encode, identifier};
-use crate::{DtraceSite, Error, Image, Symbol};
+use crate::btf::writer::{Kind, VOID, Writer, encode, identifier};
+use crate::dtrace::DtraceSite;
+use crate::error::Error;
+use crate::image::Image;
+use crate::model::Symbol;
 
 const GLOBAL: u32 = 1;
 const MAX_LINE: u32 = (1 << 22) - 1;

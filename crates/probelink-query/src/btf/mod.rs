@@ -12,8 +12,8 @@ use std::collections::BTreeMap;
 pub use probelink::comdat::pseudo::ByteOrder;
 use types::Types;
 
-use crate::error::Cause;
-use crate::{Error, Image};
+use crate::error::{Cause, Error};
+use crate::image::Image;
 
 /// What to write. Start from `Options::default()`.
 #[derive(Debug, Clone, Copy, Default)]

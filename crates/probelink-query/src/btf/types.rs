@@ -3,7 +3,7 @@
 use probelink::dtrace::{BaseType, CType, DataModel, Error, TagKind};
 use probelink_formats::macho::Cpu;
 
-use super::writer::{Kind, TypeId, VOID, Writer, identifier};
+use crate::btf::writer::{Kind, TypeId, VOID, Writer, identifier};
 
 const SIGNED: u32 = 1 << 24;
 const BOOL: u32 = 4 << 24;

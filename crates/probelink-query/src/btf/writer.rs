@@ -3,8 +3,7 @@
 //! A type is three words, its name, `kind << 24 | count`, and a size or another type, and then whatever its kind adds.
 
 use foldhash::HashMap;
-
-use super::ByteOrder;
+use probelink::comdat::pseudo::ByteOrder;
 
 const MAGIC: u16 = 0xeb9f;
 const VERSION: u8 = 1;

@@ -9,7 +9,7 @@ use probelink::{Address, Offset, SiteKind};
 use probelink_formats::macho::{Cpu, MachO, S_DTRACE_DOF, Section, signature_problem};
 use rayon::prelude::*;
 
-use super::{CheckOptions, FindingKind, Verdict};
+use crate::check::verdict::{CheckOptions, FindingKind, Verdict};
 use crate::dtrace::{self, dof_sections};
 use crate::error::Fallible;
 
@@ -32,7 +32,7 @@ struct Checked {
     with_lost_arguments: BTreeSet<String>,
 }
 
-pub(super) fn check(image: &MachO, options: CheckOptions, done: &(dyn Fn(&[u8]) + Sync), verdict: &mut Verdict) {
+pub(super) fn check(image: &MachO, options: CheckOptions, verdict: &mut Verdict) {
     let count = dof_sections(image).count();
     verdict.dof_sections = count;
     if count > KERNEL_SECTIONS {
@@ -43,7 +43,7 @@ pub(super) fn check(image: &MachO, options: CheckOptions, done: &(dyn Fn(&[u8]) 
         verdict.warning(FindingKind::TooManyDofs, message);
     }
     match dtrace::require_disjoint(image) {
-        Ok(()) => check_sections(image, done, verdict),
+        Ok(()) => check_sections(image, verdict),
         Err(cause) => verdict.problem(FindingKind::Dof, cause.0),
     }
     for section in image.sections() {
@@ -70,14 +70,11 @@ pub(super) fn check(image: &MachO, options: CheckOptions, done: &(dyn Fn(&[u8]) 
     }
 }
 
-fn check_sections(image: &MachO, done: &(dyn Fn(&[u8]) + Sync), verdict: &mut Verdict) {
+fn check_sections(image: &MachO, verdict: &mut Verdict) {
     let check_one = |section: &&Section| {
         let mut checked = Checked::default();
         if let Err(cause) = check_section(image, section, &mut checked) {
             checked.verdict.problem(FindingKind::Dof, cause.0);
-        }
-        if let Ok(contents) = image.contents(section) {
-            done(contents);
         }
         checked
     };
@@ -121,8 +118,7 @@ fn address_at(image: &MachO, offset: Offset) -> Option<Address> {
 
 fn check_section(image: &MachO, section: &Section, checked: &mut Checked) -> Fallible<()> {
     let name = section.full_name();
-    let mut segments = image.segments().iter();
-    if !segments.any(|segment| segment.name == section.segment && segment.offset.0 == 0 && segment.file_size > 0) {
+    if image.header_segment().is_none_or(|segment| segment.name != section.segment) {
         let message = format!("{name} is not in the segment that starts with the header, where dyld looks for it");
         checked.verdict.problem(FindingKind::Dof, message);
     }

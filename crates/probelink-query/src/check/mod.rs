@@ -3,127 +3,16 @@
 mod dof;
 mod notes;
 mod pseudo;
+mod verdict;
 
+use object::Object;
 use probelink_formats::macho::MachO;
 use probelink_formats::{FileKind, FormatError};
-
-use crate::DtraceSite;
-
-/// What a finding is about.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum FindingKind {
-    /// There are more DOFs than dyld or the kernel has room for.
-    TooManyDofs,
-    /// A DOF is malformed or misplaced, or has a name that the kernel refuses.
-    Dof,
-    /// A site does not hold its no-op, or is described twice.
-    Site,
-    /// A `___dtrace_` symbol is left for dyld to bind.
-    UnboundSymbol,
-    /// The file is cut.
-    File,
-    /// The code signature does not match.
-    Signature,
-    /// A probe has more arguments than the kernel delivers.
-    TooManyArguments,
-    /// A pseudo probe is outside its function, or a stream cannot be read.
-    PseudoProbe,
-    /// A pseudo-probe descriptor is missing, repeated or unused.
-    Descriptor,
-    /// A SystemTap note is damaged, or points to what is not there.
-    Note,
-}
-
-/// Something that is wrong with an image, or may be.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Finding {
-    /// What it is about.
-    pub kind: FindingKind,
-    /// Whether it fails the check. If not, it is a warning.
-    pub is_problem: bool,
-    /// One line, which does not name the file.
-    pub message: String,
-}
-
-/// What to let pass. Start from `CheckOptions::default()`.
-#[derive(Debug, Clone, Copy, Default)]
-#[non_exhaustive]
-pub struct CheckOptions {
-    /// Descriptors that no record mentions.
-    pub allow_unused_descriptors: bool,
-    /// The code signature, unseen.
-    pub trust_signature: bool,
-}
-
-/// The result of [`verify`].
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Verdict {
-    /// The number of DOF sections.
-    pub dof_sections: usize,
-    /// The number of sites that they describe.
-    pub dtrace_sites: usize,
-    /// The number of pseudo probes.
-    pub pseudo_probes: usize,
-    /// The number of pseudo-probe records whose place cannot be judged, since the image is stripped of their symbols.
-    pub unjudged_records: usize,
-    /// The image passes if none is a problem.
-    pub findings: Vec<Finding>,
-    /// The number of SystemTap notes.
-    pub systemtap_notes: usize,
-}
-
-impl Verdict {
-    fn problem(&mut self, kind: FindingKind, message: impl Into<String>) {
-        self.findings.push(Finding { kind, is_problem: true, message: message.into() });
-    }
-
-    fn warning(&mut self, kind: FindingKind, message: impl Into<String>) {
-        self.findings.push(Finding { kind, is_problem: false, message: message.into() });
-    }
-}
-
-/// The verdict on an image, with its sites.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Report {
-    /// The number of DOF sections.
-    pub sections: usize,
-    /// The sites that they describe, by address.
-    pub sites: Vec<DtraceSite>,
-    /// What would lose a probe or kill the program. The image passes if there is none.
-    pub problems: Vec<String>,
-    /// What may go wrong.
-    pub warnings: Vec<String>,
-    /// The same findings with their kinds, and more counts.
-    pub verdict: Verdict,
-}
-
-impl Report {
-    pub(crate) fn new(verdict: Verdict, sites: Vec<DtraceSite>) -> Self {
-        let messages = |is_problem| {
-            let findings = verdict.findings.iter().filter(|finding| finding.is_problem == is_problem);
-            findings.map(|finding| finding.message.clone()).collect()
-        };
-        Self { sections: verdict.dof_sections, sites, problems: messages(true), warnings: messages(false), verdict }
-    }
-}
+pub use verdict::{CheckOptions, Finding, FindingKind, Report, Verdict};
 
 /// Judges the probes of a thin Mach-O, ELF or PE image. It is [`Image::check`](crate::Image::check) without the list of
 /// sites, and quick enough to follow every link.
 pub fn verify(image: &[u8], options: CheckOptions) -> Result<Verdict, FormatError> {
-    verify_in_parts(image, options, &|_| {})
-}
-
-/// Like [`verify`], and shows `done` each DOF section once it is judged, so that a mapped image need not stay in memory.
-pub fn verify_in_parts(
-    image: &[u8],
-    options: CheckOptions,
-    done: &(dyn Fn(&[u8]) + Sync),
-) -> Result<Verdict, FormatError> {
-    use object::Object;
     let kind = FileKind::of(image);
     let macho = (kind == FileKind::MachO).then(|| MachO::parse(image)).transpose()?;
     let is_linked = match kind {
@@ -136,7 +25,7 @@ pub fn verify_in_parts(
     }
     let mut verdict = Verdict::default();
     if let Some(macho) = &macho {
-        dof::check(macho, options, done, &mut verdict);
+        dof::check(macho, options, &mut verdict);
     }
     if kind == FileKind::Elf {
         notes::check(&object::File::parse(image)?, &mut verdict);

@@ -3,7 +3,7 @@
 use probelink_formats::FormatError;
 use probelink_formats::stapsdt::{self, BASE, Layout};
 
-use super::{FindingKind, Verdict};
+use crate::check::verdict::{FindingKind, Verdict};
 
 /// Enough to show what is wrong.
 const MAX_FINDINGS: usize = 20;

@@ -6,7 +6,7 @@ use probelink::Address;
 use probelink::comdat::pseudo::{Guid, Item, Reader};
 use probelink_formats::macho::MachO;
 
-use super::{CheckOptions, FindingKind, Verdict};
+use crate::check::verdict::{CheckOptions, FindingKind, Verdict};
 use crate::error::{Cause, Fallible};
 use crate::pseudo::{OLD_ENCODING, Streams};
 use crate::symbols::{CodeSymbol, Symbols};
@@ -72,11 +72,11 @@ pub(super) fn check(file: &object::File, macho: Option<&MachO>, options: CheckOp
 
 fn read_records(streams: &Streams, mentioned: &mut HashSet<Guid>, verdict: &mut Verdict) -> Fallible<Vec<Summary>> {
     let mut summaries = Vec::new();
+    let mut is_old = false;
     let mut reader = Reader::new(&streams.records, streams.order);
     loop {
         let mut root = None;
         let mut reach = 0;
-        let mut is_old = false;
         let mut probes = 0;
         let record = reader.record(|item| match item {
             Item::Node(node) => {
@@ -91,11 +91,9 @@ fn read_records(streams: &Streams, mentioned: &mut HashSet<Guid>, verdict: &mut 
         });
         verdict.pseudo_probes += probes;
         let (Some(record), Some(root)) = (record.map_err(|error| Cause(format!("records: {error}")))?, root) else {
-            return Ok(summaries);
+            return if is_old { Err(Cause::new(OLD_ENCODING)) } else { Ok(summaries) };
         };
-        if is_old {
-            return Err(Cause::new(OLD_ENCODING));
-        }
+        verdict.pseudo_probe_records += 1;
         summaries.push(Summary { owner: record.owner, root, reach });
     }
 }

@@ -1,89 +1,10 @@
-//! Debug information. Each format of it is a [`Source`] in a folder of its own, and [`find`] chooses one for an image.
+//! Debug information. Each format of it is a [`Source`](source::Source) in a folder of its own, and [`find`] chooses one for an image.
 
 mod dwarf;
 pub(crate) mod find;
-mod msf;
+pub(crate) mod msf;
+pub(crate) mod paths;
 mod pdb;
+pub(crate) mod search;
 pub(crate) mod shader;
-
-use std::ops::Range;
-use std::panic::{RefUnwindSafe, UnwindSafe};
-use std::sync::Arc;
-
-pub(crate) use dwarf::SplitPlaces;
-pub(crate) use msf::is_pdb;
-use probelink::Address;
-
-use crate::error::Fallible;
-use crate::symbols::Symbols;
-use crate::{Compilation, Frame, Local, Location, Row, Unit};
-
-/// A path, and any embedded text.
-pub(crate) type File = (Arc<str>, Option<Arc<str>>);
-
-/// What a format of debug information can answer. The defaults know nothing.
-///
-/// Its bounds are those that users of [`Image`](crate::Image) rely on.
-pub(crate) trait Source<'a>: Send + Sync + UnwindSafe + RefUnwindSafe {
-    /// The chain of inlining, innermost first. `detailed` asks for declarations too.
-    fn frames(&self, _address: Address, _detailed: bool) -> Fallible<Vec<Frame>> {
-        Ok(Vec::new())
-    }
-
-    /// Whether the symbol table has a better name for the outermost frame.
-    fn defers_to_symbols(&self) -> bool {
-        true
-    }
-
-    /// Whether its plain line table gives inlined code the line of the outermost call, and not its own.
-    fn hides_inlining(&self) -> bool {
-        false
-    }
-
-    /// An identity for each frame at `address`, outermost first.
-    fn scopes(&self, _address: Address) -> Fallible<Vec<usize>> {
-        Ok(Vec::new())
-    }
-
-    /// The rows that overlap `range`, which is not empty, by address.
-    fn rows(&self, _range: Range<Address>) -> Fallible<Vec<Row>> {
-        Ok(Vec::new())
-    }
-
-    /// Where the variable that starts at `address` is declared.
-    fn variable(&self, _address: Address) -> Fallible<Option<Location>> {
-        Ok(None)
-    }
-
-    fn locals(&self, _address: Address) -> Fallible<Vec<Local>> {
-        Ok(Vec::new())
-    }
-
-    /// In any order, and perhaps repeated.
-    fn files(&self) -> Fallible<Vec<File>> {
-        Ok(Vec::new())
-    }
-
-    fn units(&self) -> Fallible<Vec<Unit>> {
-        Ok(Vec::new())
-    }
-
-    fn compilation(&self) -> Option<&Compilation> {
-        None
-    }
-
-    /// Its own symbols, for an image that has fewer.
-    fn symbols(&self) -> Option<Symbols<'a>> {
-        None
-    }
-
-    /// The parts that queries so far have needed and could not use.
-    fn warnings(&self) -> Vec<String> {
-        Vec::new()
-    }
-}
-
-/// The debug information of an image that has none.
-struct Nothing;
-
-impl Source<'_> for Nothing {}
+pub(crate) mod source;

@@ -3,8 +3,11 @@
 //! A branch is a 4-bit condition, `101`, a link bit and a 24-bit count of words from 8 bytes on. Condition `1111`
 //! makes it `BLX`, which always calls and switches to Thumb.
 
-use super::{
-    Address, ArchHandler, Branch, Code, DataModel, Flow, Mode, Offset, Relocation, SiteFault, SiteKind, Thunk,
+use probelink_comdat::{Address, Offset};
+use probelink_dtrace::{DataModel, SiteKind};
+
+use crate::arch::handler::{
+    ArchHandler, Branch, Code, Flow, Mode, Relocation, SiteFault, Thunk, displaced, displacement,
 };
 
 const RELOC_BR24: u32 = 5;
@@ -53,14 +56,14 @@ impl ArchHandler for Arm {
     fn redirect(&self, branch: &Branch, from: Address, to: Address) -> Result<Code, SiteFault> {
         // The thunk is A32 code, so a BLX becomes a BL.
         let opcode = if branch.flow == Flow::Call { ALWAYS | B | LINK } else { branch.code.word() & 0xff00_0000 };
-        Ok(Code::from_word(opcode | super::displacement(from + Offset(8), to, 2, 24)?))
+        Ok(Code::from_word(opcode | displacement(from + Offset(8), to, 2, 24)?))
     }
 
     fn destination(&self, branch: &Branch, from: Address) -> Option<Address> {
         let word = branch.code.word();
         // In a BLX, the link bit stands for one more halfword.
         let halfword = word & CONDITION_MASK == CONDITION_MASK && word & LINK != 0;
-        Some(super::displaced(from + Offset(if halfword { 10 } else { 8 }), word, 2, 24))
+        Some(displaced(from + Offset(if halfword { 10 } else { 8 }), word, 2, 24))
     }
 
     fn silence(&self, branch: &Branch, kind: SiteKind) -> Option<Code> {

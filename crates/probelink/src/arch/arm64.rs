@@ -2,8 +2,11 @@
 //!
 //! `B` and `BL` are `?00101` and a 26-bit count of words; the top bit makes the call.
 
-use super::{
-    Address, ArchHandler, Branch, Code, DataModel, Flow, Mode, Offset, Relocation, SiteFault, SiteKind, Thunk,
+use probelink_comdat::{Address, Offset};
+use probelink_dtrace::{DataModel, SiteKind};
+
+use crate::arch::handler::{
+    ArchHandler, Branch, Code, Flow, Mode, Relocation, SiteFault, Thunk, displaced, displacement,
 };
 
 const RELOC_BRANCH26: u32 = 2;
@@ -56,11 +59,11 @@ impl ArchHandler for Arm64 {
     }
 
     fn redirect(&self, branch: &Branch, from: Address, to: Address) -> Result<Code, SiteFault> {
-        Ok(Code::from_word(branch.code.word() & OPCODE_MASK | super::displacement(from, to, 2, 26)?))
+        Ok(Code::from_word(branch.code.word() & OPCODE_MASK | displacement(from, to, 2, 26)?))
     }
 
     fn destination(&self, branch: &Branch, from: Address) -> Option<Address> {
-        Some(super::displaced(from, branch.code.word(), 2, 26))
+        Some(displaced(from, branch.code.word(), 2, 26))
     }
 
     fn find_branches(&self, code: &[u8], start: Address, visit: &mut dyn FnMut(Address, Address)) {
@@ -68,7 +71,7 @@ impl ArchHandler for Arm64 {
             let word = u32::from_le_bytes(*word);
             if matches!(word & OPCODE_MASK, B | BL) {
                 let from = start + Offset(at);
-                visit(from, super::displaced(from, word, 2, 26));
+                visit(from, displaced(from, word, 2, 26));
             }
         }
     }

@@ -1,7 +1,11 @@
 //! 32-bit ARM objects, in which each site is either A32 or Thumb.
 
-use super::{Address, ArchHandler, Arm, Branch, Code, DataModel, Flow, Mode, Relocation, SiteFault, SiteKind};
-use super::{Thumb, Thunk, thumb};
+use probelink_comdat::Address;
+use probelink_dtrace::{DataModel, SiteKind};
+
+use crate::arch::arm::Arm;
+use crate::arch::handler::{ArchHandler, Branch, Code, Flow, Mode, Relocation, SiteFault, Thunk};
+use crate::arch::thumb::{self, Thumb};
 
 /// Hands each site to [`Arm`] or [`Thumb`], by its relocation.
 #[derive(Debug, Clone, Copy)]

@@ -3,8 +3,11 @@
 //! A 32-bit branch is two halfwords, `11110 S imm10` and `1 L J1 T J2 imm11`: `BL` has L and T, `BLX` only L, and
 //! `B.W` only T. It has no condition of its own; an `IT` up to four instructions earlier gives it one.
 
-use super::{
-    Address, ArchHandler, Branch, Code, DataModel, Flow, Mode, Offset, Relocation, SiteFault, SiteKind, Thunk,
+use probelink_comdat::{Address, Offset};
+use probelink_dtrace::{DataModel, SiteKind};
+
+use crate::arch::handler::{
+    ArchHandler, Branch, Code, Flow, Mode, Relocation, SiteFault, Thunk, displaced, displacement,
 };
 
 pub(super) const RELOC_BR22: u32 = 6;
@@ -77,7 +80,7 @@ impl ArchHandler for Thumb {
     }
 
     fn redirect(&self, branch: &Branch, from: Address, to: Address) -> Result<Code, SiteFault> {
-        let field = super::displacement(from + Offset(4), to, 1, 24)?;
+        let field = displacement(from + Offset(4), to, 1, 24)?;
         let sign = field >> 23;
         let [j1, j2] = [22, 21].map(|bit| !(field >> bit ^ sign) & 1);
         let operand = sign << 10 | field >> 11 & 0x3ff | (j1 << 13 | j2 << 11 | field & 0x7ff) << 16;
@@ -92,7 +95,7 @@ impl ArchHandler for Thumb {
         let field = sign << 23 | i1 << 22 | i2 << 21 | (word & 0x3ff) << 11 | word >> 16 & 0x7ff;
         // A BLX counts from the start of a word, since it leads to A32 code.
         let pc = if word & OPCODE_MASK == BLX { Address(from.0 & !3) } else { from };
-        Some(super::displaced(pc + Offset(4), field, 1, 24))
+        Some(displaced(pc + Offset(4), field, 1, 24))
     }
 
     /// In an IT block the first halfword inherits the condition, and the second always runs.

@@ -1,9 +1,10 @@
 //! A run of thunks, back to back.
 
 use probelink_comdat::{Alignment, Offset};
+use probelink_dtrace::SiteKind;
 use probelink_formats::macho::{NewSection, NewSymbol};
 
-use super::{ArchHandler, Flow, Mode, SiteKind};
+use crate::arch::handler::{ArchHandler, Flow, Mode};
 
 /// A section of named thunks, for an object in which sites branch to them by relocations.
 #[doc(hidden)]

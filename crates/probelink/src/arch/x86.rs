@@ -3,8 +3,11 @@
 //! The relocation is on the last four bytes of `call` (`e8`), `jmp` (`e9`) or, from `-Os`, `jcc` (`0f 8x`). The DOF
 //! stores the address of a no-op's second byte, where the relocation of a call was.
 
-use super::{
-    Address, ArchHandler, Branch, Code, DataModel, Flow, Mode, Offset, Relocation, SiteFault, SiteKind, Thunk,
+use probelink_comdat::{Address, Offset};
+use probelink_dtrace::{DataModel, SiteKind};
+
+use crate::arch::handler::{
+    ArchHandler, Branch, Code, Flow, Mode, Relocation, SiteFault, Thunk, displaced, displacement,
 };
 
 const GENERIC_RELOC_VANILLA: u32 = 0;
@@ -72,7 +75,7 @@ impl ArchHandler for X86 {
     }
 
     fn redirect(&self, branch: &Branch, from: Address, to: Address) -> Result<Code, SiteFault> {
-        let [a, b, c, d] = super::displacement(from + Offset(branch.code.len() as u64), to, 0, 32)?.to_le_bytes();
+        let [a, b, c, d] = displacement(from + Offset(branch.code.len() as u64), to, 0, 32)?.to_le_bytes();
         match *branch.code {
             [opcode, _, _, _, _] => Ok(Code::new([opcode, a, b, c, d])),
             [escape, condition, _, _, _, _] => Ok(Code::new([escape, condition, a, b, c, d])),
@@ -82,7 +85,7 @@ impl ArchHandler for X86 {
 
     fn destination(&self, branch: &Branch, from: Address) -> Option<Address> {
         let field = u32::from_le_bytes(*branch.code.last_chunk()?);
-        Some(super::displaced(from + Offset(branch.code.len() as u64), field, 0, 32))
+        Some(displaced(from + Offset(branch.code.len() as u64), field, 0, 32))
     }
 
     fn find_branches(&self, code: &[u8], start: Address, visit: &mut dyn FnMut(Address, Address)) {

@@ -5,9 +5,9 @@ use indexmap::IndexMap;
 use probelink_dtrace::SiteSymbol;
 use probelink_dtrace::dof::{SIZE_LIMIT, sizes};
 
-use super::generated::{self, GeneratedSection};
-use super::thunks;
-use crate::Object;
+use crate::object::Object;
+use crate::plan::generated::{self, GeneratedSection};
+use crate::plan::thunks;
 
 /// Room for the plan of any part of some objects, without the cost of planning.
 #[derive(Debug, Clone, Default)]

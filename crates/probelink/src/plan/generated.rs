@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use probelink_comdat::Alignment;
 use probelink_formats::macho::{CODE_FLAGS, S_DTRACE_DOF};
 
-use super::thunks;
+use crate::plan::thunks;
 
 /// The name of the section of thunks.
 pub const THUNK_SECTION: &str = "__probe_thunks";

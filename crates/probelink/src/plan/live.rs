@@ -4,7 +4,8 @@ use probelink_comdat::{Fate, Fates, ObjectId, PieceId};
 use probelink_dtrace::dof::Anchor;
 
 use crate::arch::{ArchHandler, Branch, Flow, Mode};
-use crate::{Liveness, Object, Site};
+use crate::liveness::Liveness;
+use crate::object::{Object, Site};
 
 /// Plain calls of one piece and one instruction set that follow each other in their object, or one site of another
 /// kind. A link can have far fewer of these than sites.

@@ -3,9 +3,11 @@
 use probelink_comdat::{Address, Offset, PieceId};
 use probelink_dtrace::dof::{Anchor, Distance, OutlinedDof, Place};
 
-use super::{GeneratedIndex, Patch, Plan};
-use crate::arch::{ArchHandler, Mode, SiteFault};
-use crate::{Error, Site};
+use crate::arch::{ArchHandler, Code, Mode, SiteFault};
+use crate::error::Error;
+use crate::object::Site;
+use crate::plan::decided::Plan;
+use crate::plan::generated::GeneratedIndex;
 
 /// What a generated section is written from.
 #[derive(Clone, Copy)]
@@ -141,5 +143,54 @@ impl<'l> Placed<'l> {
 impl std::fmt::Debug for Placed<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Placed").field("plan", self.plan).finish_non_exhaustive()
+    }
+}
+
+/// Bytes to write over an instruction, in place of applying its relocation.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Patch {
+    /// The piece that holds the instruction.
+    pub piece: PieceId,
+    /// The instruction's address.
+    pub address: Address,
+    /// Its replacement.
+    pub code: Code,
+}
+
+/// What the host writes into the image.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Output {
+    /// One for each of [`Plan::sites`], in that order.
+    pub patches: Vec<Patch>,
+    /// The contents of each of [`Plan::generated`], in that order.
+    pub sections: Vec<Vec<u8>>,
+}
+
+impl Plan<'_, '_> {
+    /// Takes the address of each piece that holds a live site and of each generated section.
+    pub fn place(
+        &self,
+        piece_address: impl Fn(PieceId) -> Option<Address>,
+        section_address: impl Fn(GeneratedIndex) -> Option<Address>,
+    ) -> Result<Placed<'_>, Error> {
+        Placed::new(self, piece_address, section_address)
+    }
+
+    /// Like [`place`](Self::place), and writes everything at once.
+    pub fn finish(
+        self,
+        piece_address: impl Fn(PieceId) -> Option<Address>,
+        section_address: impl Fn(GeneratedIndex) -> Option<Address>,
+    ) -> Result<Output, Error> {
+        let _span = tracing::debug_span!("finish").entered();
+        let placed = self.place(piece_address, section_address)?;
+        let patches = placed.patches().collect::<Result<_, _>>()?;
+        let mut sections = vec![Vec::new(); self.generated.len()];
+        for (index, bytes) in (0..).map(GeneratedIndex).zip(&mut sections) {
+            placed.write_section(index, bytes)?;
+        }
+        Ok(Output { patches, sections })
     }
 }

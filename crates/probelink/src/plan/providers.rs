@@ -6,9 +6,10 @@ use probelink_comdat::ObjectId;
 use probelink_dtrace::dof::{self, Anchor, Builder, KnownSymbol, Outline, Place, SiteIndex};
 use probelink_dtrace::{SiteKind, TypeSymbol};
 
-use super::live::{LiveSites, Run};
 use crate::arch::SiteFault;
-use crate::{Error, Object, Site, Warning};
+use crate::error::{Error, Warning};
+use crate::object::{Object, Site};
+use crate::plan::live::{LiveSites, Run};
 
 pub(super) struct Provider<'a> {
     pub name: &'a str,

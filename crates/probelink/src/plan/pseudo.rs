@@ -1,13 +1,12 @@
 //! Which pseudo-probe descriptors a link needs, and the streams that are left.
 
-use std::fmt;
-
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 use probelink_comdat::pseudo::{DescriptorKey, Guid};
 use probelink_comdat::{Fate, Fates, Key, Membership, ObjectId, PieceId, PieceIndex};
 
-use crate::Object;
+use crate::error::HashConflict;
+use crate::object::Object;
 
 /// The two pseudo-probe streams of a link, with no dead or duplicate entry.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -17,23 +16,6 @@ pub struct Streams {
     pub records: Vec<u8>,
     /// The descriptors, in link order.
     pub descriptors: Vec<u8>,
-}
-
-/// Descriptors with one GUID and different hashes: different functions of one name, or one built in two ways.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct HashConflict {
-    /// The function's name.
-    pub name: String,
-    /// Each descriptor, and the first object that has it.
-    pub copies: Vec<(DescriptorKey, String)>,
-}
-
-impl fmt::Display for HashConflict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let copies: Vec<_> = self.copies.iter().map(|(key, object)| format!("{:#x} in {object}", key.hash)).collect();
-        write!(f, "pseudo-probe descriptors of {} have different hashes: {}", self.name, copies.join(", "))
-    }
 }
 
 fn numbered<'o, 'a>(objects: &'o [&'o Object<'a>]) -> impl Iterator<Item = (ObjectId, &'o Object<'a>)> {

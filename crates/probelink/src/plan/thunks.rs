@@ -6,9 +6,9 @@
 use probelink_comdat::{Address, Offset};
 use probelink_dtrace::dof::Anchor;
 
-use super::live::LiveSites;
-use crate::Site;
 use crate::arch::{ArchHandler, Flow, Thunk};
+use crate::object::Site;
+use crate::plan::live::LiveSites;
 
 pub(super) const ALIGNMENT: usize = 16;
 const ORIGIN_SIZE: usize = 4;

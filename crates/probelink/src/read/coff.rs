@@ -11,9 +11,9 @@ use probelink_comdat::pseudo::ByteOrder;
 use probelink_comdat::{Alignment, Group, Key, Membership, Piece, PieceIndex, Rules, Section, Selection};
 use probelink_formats::{FileKind, FormatError};
 
-use super::section_names::{DESCRIPTORS, RECORDS};
-use super::{Budget, Fault, damaged};
-use crate::{Binding, Object};
+use crate::object::{Binding, Object};
+use crate::read::fault::{Budget, Fault, damaged};
+use crate::read::section_names::{DESCRIPTORS, RECORDS};
 
 const LINK_REMOVE: u32 = 0x800;
 const LINK_COMDAT: u32 = 0x1000;

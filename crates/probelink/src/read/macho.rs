@@ -10,10 +10,12 @@ use probelink_dtrace::{SYMBOL_PREFIX, SiteSymbol, Symbol};
 use probelink_formats::FormatError;
 use probelink_formats::macho::{self, Cpu, MachO, SymbolIndex};
 
-use super::section_names::{MACHO_DESCRIPTORS, MACHO_RECORDS, MACHO_SEGMENT};
-use super::{Budget, Fault, Probes, damaged, is_dtrace};
 use crate::arch::{self, ArchHandler, Relocation, SiteFault};
-use crate::{Binding, Error, Object};
+use crate::error::Error;
+use crate::object::{Binding, Object};
+use crate::read::fault::{Budget, Fault, damaged};
+use crate::read::probes::Probes;
+use crate::read::section_names::{MACHO_DESCRIPTORS, MACHO_RECORDS, MACHO_SEGMENT};
 
 /// On arm64, an entry of this type gives the next one an addend.
 const ARM64_RELOC_ADDEND: u8 = 10;
@@ -233,4 +235,9 @@ impl<'a> State<'_, 'a> {
             .find(|&piece| self.object.holds(piece, section, offset))
             .or_else(|| self.object.piece_at(section, offset))
     }
+}
+
+/// Whether a Mach-O symbol is one that the pass makes disappear.
+pub(crate) fn is_dtrace(symbol: &probelink_formats::macho::Symbol) -> bool {
+    symbol.is_undefined() && symbol.starts_with(SYMBOL_PREFIX.as_bytes()) && Symbol::is_dtrace(symbol.name())
 }

@@ -2,42 +2,23 @@
 
 mod coff;
 mod elf;
-mod macho;
+mod fault;
+pub(crate) mod macho;
+mod probes;
+pub mod section_names;
 
+use fault::Fault;
 use memchr::memmem;
 use probelink_comdat::Rules;
 use probelink_dtrace::{SYMBOL_PREFIX, Symbol};
 use probelink_formats::bitcode::{self, Spelling};
-use probelink_formats::elf::Elf;
 use probelink_formats::macho::MachO;
 use probelink_formats::{FileKind, FormatError};
+pub use probes::Probes;
 
 use crate::arch::ArchHandler;
-use crate::{Error, Object};
-
-/// Where compilers put pseudo probes.
-pub mod section_names {
-    /// Records in ELF and COFF.
-    pub const RECORDS: &str = ".pseudo_probe";
-    /// Descriptors in ELF and COFF.
-    pub const DESCRIPTORS: &str = ".pseudo_probe_desc";
-    /// Records in Mach-O.
-    pub const MACHO_RECORDS: &str = "__probes";
-    /// Descriptors in Mach-O.
-    pub const MACHO_DESCRIPTORS: &str = "__probe_descs";
-    /// The Mach-O segment that linkers copy into the image. They drop the other one, `__LLVM`.
-    pub const MACHO_SEGMENT: &str = "__PSEUDO_PROBE";
-}
-
-/// Which kinds of probe an object has.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Probes {
-    /// It refers to a DTrace symbol.
-    pub dtrace: bool,
-    /// It has a pseudo-probe section.
-    pub pseudo: bool,
-}
+use crate::error::Error;
+use crate::object::Object;
 
 impl Probes {
     /// Looks at section names and the string table, and no further. Bitcode is searched for the names that it needs.
@@ -46,7 +27,7 @@ impl Probes {
         let look = || -> Result<Self, FormatError> {
             Ok(match FileKind::of(bytes) {
                 FileKind::MachO => macho::probes(&MachO::parse(bytes)?),
-                FileKind::Elf => Self { dtrace: false, pseudo: elf::has_probes(&Elf::parse(bytes)?) },
+                FileKind::Elf => Self { dtrace: false, pseudo: elf::has_probes(bytes)? },
                 FileKind::Coff | FileKind::CoffBig => Self { dtrace: false, pseudo: coff::has_probes(bytes)? },
                 FileKind::Bitcode => Self {
                     dtrace: bitcode_names_dtrace(bytes),
@@ -77,33 +58,6 @@ fn bitcode_names_dtrace(bytes: &[u8]) -> bool {
 pub struct Reader<'a> {
     handler: Option<&'a dyn ArchHandler>,
     rules: Rules,
-}
-
-/// What a reader fails with, before the object's name is added.
-enum Fault {
-    Format(FormatError),
-    Located(Error),
-}
-
-impl<T: Into<FormatError>> From<T> for Fault {
-    fn from(error: T) -> Self {
-        Self::Format(error.into())
-    }
-}
-
-fn damaged<T>(what: &str) -> Result<T, Fault> {
-    Err(FormatError::new(format!("cut or damaged file: {what}")).into())
-}
-
-/// Refuses sections that overlap so much that reading them all would not be linear in the file's size.
-struct Budget(usize);
-
-impl Budget {
-    fn spend(&mut self, bytes: usize) -> Result<(), Fault> {
-        let Some(left) = self.0.checked_sub(bytes) else { return damaged("its sections overlap") };
-        self.0 = left;
-        Ok(())
-    }
 }
 
 impl<'a> Reader<'a> {
@@ -142,9 +96,4 @@ impl<'a> Reader<'a> {
     pub fn scan(&self, name: &str, bytes: &'a [u8]) -> Result<Option<Object<'a>>, Error> {
         Probes::of(name, bytes)?.any().then(|| self.read(name, bytes)).transpose()
     }
-}
-
-/// Whether a Mach-O symbol is one that the pass makes disappear.
-pub(crate) fn is_dtrace(symbol: &probelink_formats::macho::Symbol) -> bool {
-    symbol.is_undefined() && symbol.starts_with(SYMBOL_PREFIX.as_bytes()) && Symbol::is_dtrace(symbol.name())
 }

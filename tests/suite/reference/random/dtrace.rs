@@ -48,11 +48,13 @@ pub fn linker_flags(random: &mut Rng, linker: Linker) -> String {
     format!("{common} {lto} {objects} {folding}")
 }
 
-/// Each seed makes 20 links or so.
+/// Each seed links four times for each of four wide targets, and twice for a narrow one. Without LTO it links more.
 #[test]
 #[ignore = "needs reference tools"]
 fn random_programs_through_each_linker() {
     let mut links = 0;
+    let mut links_without_lto = 0;
+    let mut zig_crashes = 0;
     for seed in seeds(10) {
         let random = &mut Rng::with_seed(seed);
         let work = sources(random);
@@ -65,6 +67,9 @@ fn random_programs_through_each_linker() {
             // zig has no LTO for Mach-O, and an older lld cannot read this bitcode.
             let older = OlderLld(random.choice([17, 19]).unwrap());
             let others = if lto == [""; 5] { vec![Zig, Zig, older] } else { Vec::new() };
+            if target != narrow {
+                links_without_lto += others.len();
+            }
             // ld64 takes this path for a file or a folder, by the kind of LTO, and cannot change one into the other.
             _ = std::fs::remove_file(work.path("objects-ld64"));
             if lto.contains(&"-flto") {
@@ -81,6 +86,7 @@ fn random_programs_through_each_linker() {
                     // zig cannot read every object that `ld -r` makes, with or without us.
                     let bare = work.run(Zig.program()).args(Zig.arguments(target, "-undefined dynamic_lookup"));
                     assert!(bare.words(inputs).finish().stderr.contains("panic"), "{case}");
+                    zig_crashes += 1;
                     continue;
                 }
                 assert_eq!(finished.code, Some(0), "{case}: {}", finished.stderr);
@@ -96,5 +102,7 @@ fn random_programs_through_each_linker() {
             }
         }
     }
-    println!("{links} links");
+    assert_eq!(links + zig_crashes, seeds(10).count() * 18 + links_without_lto);
+    assert!(zig_crashes <= links / 5, "{zig_crashes}");
+    println!("{links} Mach-O links");
 }

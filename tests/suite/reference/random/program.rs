@@ -65,7 +65,7 @@ impl Program {
         let attributes: Vec<&str> =
             is_weak.iter().map(|&weak| if weak || random.bool() { HIDDEN } else { "" }).collect();
         let mut sources =
-            FILES.map(|_| "#include \"probe.h\"\nKEEP int hook(int), twin0(int), twin1(int), twin2(int);\n".to_owned());
+            FILES.map(|_| "#include \"probe.h\"\nKEEP int hook(int), twin0(int), twin1(int), twin2(int), knob(int), like0(int), like1(int);\n".to_owned());
         for (file, text) in sources.iter_mut().enumerate() {
             for (function, attribute) in attributes.iter().enumerate() {
                 *text += &format!("__attribute__(({attribute})) int f{function}(int);\n");
@@ -98,8 +98,15 @@ impl Program {
             sources[(default + random.usize(1..3)) % 3] +=
                 "KEEP int hook(int n) { FIRE(shop, special, n); return n + 2; }\n";
         }
+        // These differ only in a constant, so their pseudo-probe records are alike, and those of `knob` are the same.
+        for like in 0..2 {
+            sources[random.usize(..FILES.len())] += &format!("KEEP int like{like}(int n) {{ return n + 2{like}; }}\n");
+        }
+        let default = random.usize(..3);
+        sources[default] += "__attribute__((weak)) KEEP int knob(int n) { return n + 30; }\n";
+        sources[(default + random.usize(1..3)) % 3] += "KEEP int knob(int n) { return n + 31; }\n";
         let calls = format!(
-            "n = f0(hook(n)); n = twin0(n); n = twin{}(n); return f{}(n);",
+            "n = f0(hook(like1(knob(n)))); n = twin0(n); n = twin{}(n); return f{}(n);",
             random.usize(1..3),
             random.usize(..count)
         );

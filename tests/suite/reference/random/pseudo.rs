@@ -10,11 +10,13 @@ use testkit::{Target, Work, seeds};
 
 use super::{FILES, lto_flags, some_of, sources};
 use crate::reference::profile::{descriptors, equals_profgen, records};
-use crate::{Product, section};
+use crate::{Product, section, sorted};
 
 /// Without DTrace: a site is a store, so that each probe still makes its function's code differ.
+/// mold's LTO does not take the entry point for a use of `main`.
 const PROBE_H: &str = "extern volatile int sink;\n#define KEEP __attribute__((noinline))\n#define REFER(p)\n\
-    #define CALL(p, n, x) (sink = (x) + sizeof #p #n)\n#define FIRE CALL\n#define ON(p, n) sink\n#define SECTION(name)\n";
+    #define CALL(p, n, x) (sink = (x) + sizeof #p #n)\n#define FIRE CALL\n#define ON(p, n) sink\n#define SECTION(name)\n\
+    __attribute__((used)) int main(int);\n";
 const INPUTS: &str = "main.o other.o third.o libcase.a";
 
 fn compile(work: &Work, target: Target, flags: &str, lto: [&str; 5]) {
@@ -78,7 +80,7 @@ fn has_exact_records(work: &Work, winners: &[(&str, &str)], case: &str) {
 
 fn has_exact_descriptors(work: &Work, case: &str) {
     let image = work.read("out");
-    let stream = |names: [&str; 2]| names.iter().find_map(|name| section(&image, name)).unwrap().1;
+    let stream = |names: [&str; 2]| names.iter().find_map(|name| section(&image, name)).expect(case).1;
     let mentioned: BTreeSet<Guid> =
         records(&stream([".pseudo_probe", "__probes"])).into_iter().flat_map(|record| record.2).collect();
     let described = descriptors(&stream([".pseudo_probe_desc", "__probe_descs"]));
@@ -87,28 +89,62 @@ fn has_exact_descriptors(work: &Work, case: &str) {
     assert_eq!(described.iter().filter(|entry| entry.0 == Guid::of(b"hook")).count(), 1, "{case}");
 }
 
-fn links_for(target: &str, random: &mut Rng, has_lto: bool) -> Vec<String> {
+/// A linker with its flags, and those of them that only take symbols out of the image.
+struct Link {
+    program: &'static str,
+    flags: String,
+    stripping: &'static str,
+}
+
+fn links_for(target: &str, random: &mut Rng, has_lto: bool) -> Vec<Link> {
+    const PLUGIN: &str = "-plugin /usr/lib/llvm-22/lib/LLVMgold.so";
     let gc = some_of(random, &["--gc-sections"]);
     let icf = some_of(random, &["--icf=all"]);
-    let optimisation = random.choice(["ref,icf", "ref,noicf", "noref"]).unwrap();
-    let (lld, others) = match target {
-        "elf" => {
-            (format!("ld.lld-22 -- {icf} {gc}"), vec![format!("ld.bfd -- {gc}"), format!("ld.gold -- {gc} {icf}")])
-        }
-        "mingw" => (format!("ld.lld-22 -- -m i386pep {icf} {gc}"), vec![format!("x86_64-w64-mingw32-ld -- {gc}")]),
-        _ => {
-            return vec![format!(
-                "lld-link-22 -- /opt:{optimisation} /debug:dwarf /entry:main /subsystem:console /out:out"
-            )];
-        }
+    let plugin = if has_lto { PLUGIN } else { "" };
+    let mut link = |program, flags: String| Link {
+        program,
+        flags: format!("{flags} -e main -o out"),
+        stripping: random.choice(["-s", "-x"]).unwrap(),
     };
-    let linkers = [lld].into_iter().chain(others.into_iter().filter(|_| !has_lto));
-    linkers.map(|linker| format!("{linker} -e main -o out")).collect()
+    match target {
+        "elf" => vec![
+            link("ld.lld-22", format!("{gc} {icf}")),
+            link("ld.bfd", format!("{gc} {plugin}")),
+            link("ld.gold", format!("{gc} {icf} {plugin}")),
+            link("mold", format!("-m elf_x86_64 {gc} {icf} {plugin}")),
+        ],
+        "mingw" => {
+            let lld = Link { stripping: "-s", ..link("ld.lld-22", format!("-m i386pep {gc} {icf}")) };
+            // LLVM's plug-in does not work in GNU ld for Windows.
+            let other = match has_lto {
+                true => Link { stripping: "-s", ..link("ld.lld-22", "-m i386pep".to_owned()) },
+                false => link("x86_64-w64-mingw32-ld", gc),
+            };
+            vec![lld, other]
+        }
+        _ => Vec::from(["ref,icf", "ref,noicf", "noref"].map(|mode| Link {
+            program: "lld-link-22",
+            flags: format!(
+                "/opt:{mode} /debug:dwarf /lld-allow-duplicate-weak /entry:main /subsystem:console /out:out"
+            ),
+            stripping: "/debug:none",
+        })),
+    }
+}
+
+/// Every record and descriptor of `out`.
+fn streams(work: &Work) -> Vec<Vec<u8>> {
+    let image = work.read("out");
+    let [stream, described] = [".pseudo_probe", ".pseudo_probe_desc"].map(|name| section(&image, name).unwrap().1);
+    let records = records(&stream).into_iter().map(|record| record.1.to_vec());
+    sorted(records.chain(descriptors(&described).into_iter().map(|entry| entry.1)))
 }
 
 #[test]
 #[ignore = "needs reference tools"]
 fn random_programs_with_pseudo_probes() {
+    let mut links = BTreeMap::<&str, usize>::new();
+    let mut refusals = 0;
     for seed in seeds(8) {
         let random = &mut Rng::with_seed(seed);
         let work = sources(random);
@@ -127,23 +163,27 @@ fn random_programs_with_pseudo_probes() {
             has_exact_descriptors(&work, case);
         };
 
-        for target in ["elf", "coff", "mingw"] {
-            let flags = some_of(random, &["-ffunction-sections", "-O1"]);
+        for (target, format) in [("elf", "ELF"), ("coff", "PE"), ("mingw", "PE")] {
+            let compiled_with = some_of(random, &["-ffunction-sections", "-O1", "-fno-unique-section-names"]);
             let lto = if random.bool() { lto_flags(random) } else { [""; 5] };
-            compile(&work, Target(target), &flags, lto);
-            for command in links_for(target, random, lto != [""; 5]) {
-                let case = format!("seed {seed}, {target} {flags} {lto:?}, {command}");
-                let bare = command.replacen(" -- ", " ", 1);
-                let (program, words) = bare.split_once(' ').unwrap();
+            compile(&work, Target(target), &compiled_with, lto);
+            for Link { program, flags, stripping } in links_for(target, random, lto != [""; 5]) {
+                let case = format!("seed {seed}, {target} {compiled_with} {lto:?}, {program} {flags}");
                 // COFF has no true weak definitions, so its linkers refuse some of these programs.
-                if target != "elf" && work.run(program).words(words).words(INPUTS).finish().code != Some(0) {
+                if target != "elf" && work.run(program).words(&flags).words(INPUTS).finish().code != Some(0) {
+                    refusals += 2;
                     continue;
                 }
-                link(work.probelink("link --linker").words(&command), &case);
+                let ours = || work.probelink("link --linker").args([program, "--"]).words(&flags);
+                link(ours(), &case);
                 equals_profgen(&work, &case);
                 if lto == [""; 5] {
                     has_exact_records(&work, &winners, &case);
                 }
+                let with_symbols = streams(&work);
+                link(ours().arg(stripping), &format!("{case} {stripping}"));
+                assert!(streams(&work) == with_symbols, "{case} {stripping}");
+                *links.entry(format).or_default() += 2;
             }
         }
         let target = Target(random.choice(["arm64-23", "x86_64-23"]).unwrap());
@@ -153,6 +193,11 @@ fn random_programs_with_pseudo_probes() {
             let case = format!("seed {seed}, {}, {linker:?} {flags}", target.0);
             link(work.link(linker, Target(target.base()), &flags), &case);
             has_exact_records(&work, &winners, &case);
+            *links.entry("Mach-O").or_default() += 1;
         }
     }
+    let count = seeds(8).count();
+    assert_eq!((links["ELF"], links["PE"] + refusals, links["Mach-O"]), (8 * count, 10 * count, 3 * count));
+    assert!(refusals <= links["PE"], "{refusals}");
+    println!("links: {links:?}");
 }

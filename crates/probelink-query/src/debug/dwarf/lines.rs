@@ -6,10 +6,10 @@ use std::sync::Arc;
 use gimli::ColumnType;
 use probelink::Address;
 
-use super::UnitRef;
-use crate::debug::File;
+use crate::debug::dwarf::reader::UnitRef;
+use crate::debug::source::File;
 use crate::error::Fallible;
-use crate::{Location, Row};
+use crate::model::{Location, Row};
 
 #[derive(Clone, Copy)]
 struct Entry {

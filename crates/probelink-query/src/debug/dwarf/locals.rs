@@ -2,9 +2,10 @@
 
 use gimli::{AttributeValue, DebuggingInformationEntry, Operation, UnitOffset};
 
-use super::{LazyUnit, MAX_REFERENCES, Module, Reader, UnitRef};
-use crate::Local;
+use crate::debug::dwarf::module::{LazyUnit, Module};
+use crate::debug::dwarf::reader::{MAX_REFERENCES, Reader, UnitRef};
 use crate::error::{Cause, Fallible};
+use crate::model::Local;
 
 type Entry<'a> = DebuggingInformationEntry<Reader<'a>>;
 

@@ -4,20 +4,21 @@
 //! and variables in the image, and the object's own symbol of that name gives the address that its DWARF speaks of.
 
 use std::ops::Range;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::UNIX_EPOCH;
 
 use foldhash::HashMap;
 use probelink::{Address, Offset};
 use probelink_files::{Member, folder_of, path_of};
 use probelink_formats::macho::{Cpu, MachO};
 
-use super::{Module, SplitPlaces};
-use crate::debug::{File, Source};
+use crate::debug::dwarf::module::Module;
+use crate::debug::dwarf::split::SplitPlaces;
+use crate::debug::source::{File, Source};
 use crate::error::{Cause, Fallible};
-use crate::load::{Store, slice_for};
-use crate::{Frame, Local, Location, Row, Unit};
+use crate::model::{Frame, Local, Location, Row, Unit};
+use crate::store::{Store, slice_for};
 
 const N_GSYM: u8 = 0x20;
 const N_FUN: u8 = 0x24;
@@ -46,7 +47,7 @@ struct Entry<'a> {
     object: usize,
 }
 
-pub(in crate::debug) struct DebugMap<'a> {
+pub(crate) struct DebugMap<'a> {
     store: &'a Store,
     cpu: Cpu,
     image: PathBuf,
@@ -104,7 +105,8 @@ impl<'a> DebugMap<'a> {
         if !files.contains_key(&path) {
             let bytes = slice_for(self.store.files.map(&path)?, Some(self.cpu))?;
             let mut members = self.store.files.members(&path, bytes)?;
-            let time = path.metadata().map_or(0, |found| found.mtime() as u64);
+            let modified = path.metadata().and_then(|found| found.modified()).unwrap_or(UNIX_EPOCH);
+            let time = modified.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs());
             members.iter_mut().filter(|member| member.name.is_none()).for_each(|member| member.date = time);
             files.insert(path.clone(), members);
         }

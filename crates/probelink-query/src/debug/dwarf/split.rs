@@ -8,9 +8,9 @@ use gimli::{DwarfPackage, EndianSlice, SectionId};
 use object::{Object, ObjectSection};
 use probelink_files::path_of;
 
-use super::{Reader, UnitRef, endian_of};
+use crate::debug::dwarf::reader::{Reader, UnitRef, endian_of};
 use crate::error::{Cause, Fallible};
-use crate::load::Store;
+use crate::store::Store;
 
 /// Where to look.
 #[derive(Default)]

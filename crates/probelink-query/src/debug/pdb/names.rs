@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use pdb2::{FallibleIterator, IdData, IdFinder, IdIndex, IdInformation, TypeFinder, TypeInformation};
 
 use crate::error::{Cause, Fallible};
-use crate::load::Store;
+use crate::store::Store;
 
 pub(super) struct InlineeNames<'t, 'a> {
     ids: IdFinder<'t>,

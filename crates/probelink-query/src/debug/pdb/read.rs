@@ -1,15 +1,17 @@
 //! Reads the procedures, lines and inlined calls of a PDB into tables.
 
 use foldhash::HashMap;
-use pdb2::{AddressMap, FallibleIterator, FileIndex, InlineSiteSymbol, LineInfo, LineProgram, ModuleInfo};
-use pdb2::{PdbInternalSectionOffset, ProcedureSymbol, StringRef, StringTable, SymbolData, SymbolIndex};
+use pdb2::{
+    AddressMap, FallibleIterator, FileIndex, InlineSiteSymbol, LineInfo, LineProgram, ModuleInfo,
+    PdbInternalSectionOffset, ProcedureSymbol, StringRef, StringTable, SymbolData, SymbolIndex,
+};
 use probelink::{Address, Offset};
 
-use super::names::InlineeNames;
-use super::{Pdb, Procedure, Span};
 use crate::debug::msf;
+use crate::debug::pdb::names::InlineeNames;
+use crate::debug::pdb::tables::{Pdb, Procedure, Span};
 use crate::error::{Cause, Fallible};
-use crate::load::Store;
+use crate::store::Store;
 
 const PUBLIC: u16 = 0x110e;
 /// Local and global, each with a type or an id.

@@ -12,12 +12,13 @@ use probelink_formats::FormatError;
 use probelink_formats::dxil::{Container, Place, Program, SourceInfo};
 use scopes::Scopes;
 
-use super::find::Search;
-use super::{File, Source, msf};
+use crate::debug::msf;
+use crate::debug::search::Search;
+use crate::debug::source::{File, Source};
 use crate::error::{Cause, Fallible};
-use crate::load::Store;
+use crate::model::{Compilation, Frame, Row, Unit};
+use crate::store::Store;
 use crate::symbols::Symbols;
-use crate::{Compilation, Frame, Row, Unit};
 
 /// The stream of a shader's PDB that holds its container.
 const CONTAINER_STREAM: u16 = 5;

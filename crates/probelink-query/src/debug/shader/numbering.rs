@@ -10,9 +10,9 @@ use probelink::Address;
 use probelink_formats::bitcode::{Metadata, ValueIndex};
 use probelink_formats::dxil::{Function, Instruction, Place, Program};
 
-use super::scopes::Scopes;
+use crate::debug::shader::scopes::Scopes;
 use crate::error::{Cause, Fallible};
-use crate::load::Store;
+use crate::store::Store;
 
 pub(super) struct Numbered<'a> {
     /// The instructions that have both a number and a place, by number.

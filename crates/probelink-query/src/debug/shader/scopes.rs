@@ -10,7 +10,7 @@ use probelink_formats::bitcode::{Metadata, MetadataIndex, Module, ValueIndex};
 use probelink_formats::dxil::Place;
 
 use crate::error::{Cause, Fallible};
-use crate::{Declaration, Frame, Location, Unit};
+use crate::model::{Declaration, Frame, Location, Unit};
 
 const FILE: u64 = 16;
 const UNIT: u64 = 20;

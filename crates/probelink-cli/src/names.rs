@@ -1,0 +1,12 @@
+//! The other names of the program.
+
+/// The other names of the binary, each with the command that it stands for.
+pub(crate) const NAMES: [(&str, &str); 4] =
+    [("ld64.probelink", "link"), ("dtrace", "dtrace"), ("probelink-cc", "cc"), ("probelink-c++", "c++")];
+
+/// Names that are not installed, and that only cargo is told of.
+pub(crate) const PRIVATE_NAMES: [(&str, &str); 2] = [(RUSTC_WRAPPER, "rustc-wrapper"), (ZIG, "zig-wrapper")];
+
+/// The names under which cargo and cargo-zigbuild run probelink.
+pub const RUSTC_WRAPPER: &str = "probelink-rustc";
+pub const ZIG: &str = "probelink-zig";

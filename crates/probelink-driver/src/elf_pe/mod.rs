@@ -1,0 +1,167 @@
+//! ELF and PE links.
+//!
+//! Probes live in sections that are not loaded, so no space is reserved. The linker runs on the user's own arguments,
+//! is asked for [evidence](request), and its image is rewritten without the notes and records of code that is not there.
+
+mod bitcode_descriptors;
+pub(crate) mod command_line;
+mod finish;
+mod functions;
+pub(crate) mod gnu;
+mod gnu_options;
+mod image;
+pub(crate) mod lld_link;
+pub(crate) mod map;
+mod note_sections;
+mod notes;
+pub(crate) mod object;
+mod placement;
+mod records;
+mod request;
+pub(crate) mod script;
+mod search;
+mod side_files;
+mod symbols;
+
+use std::path::Path;
+
+use command_line::{CommandLine, Syntax};
+use image::Image;
+use map::Map;
+use placement::Placement;
+use probelink::Plan;
+use rayon::prelude::*;
+use request::Request;
+use search::LibrarySearch;
+
+use crate::arguments::Arguments;
+use crate::backend::Backend;
+use crate::dialect::Dialect;
+use crate::error::Error;
+use crate::format::{Finished, Format, Linked, SideFile, Step};
+use crate::inputs::LinkInputs;
+use crate::invocation::Invocation;
+use crate::ledger::{ClosedLedger, Ledger, State};
+use crate::linker::{PreliminaryRun, Run};
+use crate::scratch::{MAP, Scratch};
+use crate::store::InputStore;
+use crate::warning::{Warning, WarningKind};
+
+pub(crate) struct ElfOrPe {
+    command: CommandLine,
+}
+
+impl ElfOrPe {
+    /// `linker` is the linker's path or name, and `backend` knows its environment.
+    pub fn new(
+        dialect: Dialect,
+        arguments: Arguments,
+        linker: Option<&Path>,
+        is_child: bool,
+        backend: &mut dyn Backend,
+    ) -> Self {
+        let mut command = match dialect {
+            Dialect::LldLink => lld_link::parse(&arguments, |name| backend.variable(name)),
+            Dialect::Zig => gnu::parse_zig(&arguments),
+            _ => gnu::parse(&arguments, dialect == Dialect::LdLld, linker),
+        };
+        command.is_child = is_child;
+        command.invocation.bare_arguments = arguments.for_linker();
+        command.invocation.quoting = arguments.quoting;
+        command.invocation.may_remove_output = command.syntax == Syntax::Gnu;
+        command.invocation.unnamed_lto_object = "/tmp/lto.o";
+        Self { command }
+    }
+}
+
+impl<'a> Format<'a> for ElfOrPe {
+    type Setup = Request;
+
+    fn invocation(&self) -> &Invocation {
+        &self.command.invocation
+    }
+
+    fn scan(&self, store: &'a InputStore<'a>) -> Result<LinkInputs<'a>, Error> {
+        // A damaged input is the linker's to report.
+        let mut inputs = LinkInputs::scan(store, &self.command.invocation.inputs, &LibrarySearch::new(&self.command));
+        let has_notes_in_bitcode = || inputs.all.as_slice().par_iter().any(|object| object.is_bitcode_with_notes());
+        let is_unscanned = self.command.has_sources_with_probes || !self.command.is_pe && has_notes_in_bitcode();
+        inputs.has_unscanned_inputs |= is_unscanned;
+        Ok(inputs)
+    }
+
+    fn preliminary_runs(&self, scratch: &Scratch) -> Vec<PreliminaryRun> {
+        Vec::from_iter(request::reproducer_run(&self.command, scratch))
+    }
+
+    fn estimate(&self, inputs: &LinkInputs<'a>, _scratch: &Scratch) -> Result<Request, Error> {
+        let expects_records = inputs.all.iter().any(|object| object.summary.has_pseudo_probes);
+        Ok(Request::new(&self.command, inputs, self.command.linker, expects_records))
+    }
+
+    fn describe_run<'r>(
+        &self,
+        inputs: &'r LinkInputs<'a>,
+        request: &'r Request,
+        scratch: &Scratch,
+    ) -> Result<Run<'r>, Error> {
+        Ok(Run::reading_ahead(vec![request.command(&self.command, scratch)], inputs))
+    }
+
+    fn account<'r>(
+        &self,
+        linked: &Linked<'r, 'a>,
+        request: &Request,
+    ) -> Result<Step<ClosedLedger<'r>, Request>, Error> {
+        let _span = tracing::debug_span!("account").entered();
+        let output = &self.command.invocation.output;
+        let image = Image::parse(output, linked.image)?;
+        let text = linked.scratch.read(MAP)?;
+        let map = text.as_deref().and_then(|text| Map::parse(text, image.base()));
+        let placement = map.as_ref().map(|map| Placement::new(map, linked.inputs)).transpose()?;
+
+        let mut ledger = Ledger::default();
+        records::account(&mut ledger, &image, placement.as_ref(), &self.command, linked.inputs)?;
+        let has_records = ledger.has_probes();
+        let dead_are_marked = request.marks_dead_notes;
+ let files = &linked.inputs.store.files;
+notes::Evidence { image: &image, placement: placement.as_ref(), line: &self.command, dead_are_marked, files }.account(&mut ledger)?;
+
+        let unproven = ledger.count(State::Unproven { is_in_image: true });
+        if unproven > 0 {
+            // The map shows which linker this is, and the image whether there are records.
+            let better = Request::new(
+                &self.command,
+                linked.inputs,
+                map.as_ref().map(|map| map.linker).or(request.linker),
+                has_records,
+            );
+            if linked.can_run_again && better.asks_more_than(request) {
+                return Ok(Step::LinkAgain(better));
+            }
+            let reason =
+                if map.is_some() { "the objects that hold them are gone" } else { "it wrote no map that can be read" };
+            let message = format!(
+                "{}: {unproven} probes stay as the linker left them, though some may be of code that it dropped: {reason}",
+                output.display()
+            );
+            ledger.warnings.push(Warning::new(WarningKind::Unproven, message));
+        }
+        ledger.close().map(Step::Done)
+    }
+
+    fn finish(
+        &self,
+        linked: &Linked<'_, 'a>,
+        _request: &Request,
+        ledger: &ClosedLedger,
+        plan: &Plan,
+    ) -> Result<Step<Finished, Request>, Error> {
+        let image = Image::parse(&self.command.invocation.output, linked.image)?;
+        finish::finish(&image, ledger, plan, linked.scratch).map(Step::Done)
+    }
+
+    fn side_files(&self, scratch: &Scratch) -> Result<Vec<SideFile>, Error> {
+        side_files::of(&self.command, scratch)
+    }
+}

@@ -1,0 +1,183 @@
+//! An ELF or COFF object's probes, and the functions that they describe.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use foldhash::HashMap;
+use object::read::elf::SectionHeader;
+use object::{Object, ObjectSection, SectionIndex, SectionKind};
+use probelink::comdat::pseudo::{ByteOrder, Guid, Reader};
+use probelink::comdat::{self, Piece};
+use probelink::section_names::{DESCRIPTORS, RECORDS};
+use probelink::{Error, Offset, PieceIndex};
+use probelink_files::Files;
+use probelink_formats::FormatError;
+use probelink_formats::stapsdt::{self, Unlinked};
+
+use crate::elf_pe::symbols::{Function, functions_of};
+use crate::same_code::same_code;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Record {
+    /// Names the function's symbol.
+    pub owner: Guid,
+    pub piece: PieceIndex,
+}
+
+/// For the pass and the ledger: an object that has records and descriptors, and no code.
+pub(crate) struct StreamObject<'a> {
+    pub object: probelink::Object<'a>,
+    records: comdat::SectionIndex,
+    descriptors: comdat::SectionIndex,
+    order: ByteOrder,
+}
+
+impl<'a> StreamObject<'a> {
+    pub fn new(name: &str, order: ByteOrder) -> Self {
+        let mut object = probelink::Object::new(name, None);
+        let records = object.add_section(comdat::Section::new(RECORDS.as_bytes()));
+        let descriptors = object.add_section(comdat::Section::new(DESCRIPTORS.as_bytes()));
+        Self { object, records, descriptors, order }
+    }
+
+    /// Makes a piece of each record.
+    pub fn add_records(&mut self, stream: &'a [u8]) -> Result<Vec<Record>, Error> {
+        let mut records = Vec::new();
+        let mut reader = Reader::new(stream, self.order);
+        let damaged = |object: &str, cause| Error::Stream { object: object.into(), section: RECORDS.into(), cause };
+        while let Some(record) = reader.record(|_| {}).map_err(|cause| damaged(self.object.name(), cause))? {
+            let piece = self.object.add_piece(Piece::new(self.records, record.bytes));
+            self.object.mark_records(piece, self.order)?;
+            records.push(Record { owner: record.owner, piece });
+        }
+        Ok(records)
+    }
+
+    pub fn add_descriptors(&mut self, stream: &'a [u8]) -> Result<(), Error> {
+        self.object.add_descriptors(self.descriptors, stream, self.order)
+    }
+}
+
+/// A section of records, which a linker keeps or drops whole.
+pub(crate) struct RecordSection<'a> {
+    pub bytes: &'a [u8],
+    /// The code that they describe. Only ELF tells.
+    pub code: Option<SectionIndex>,
+    pub records: Vec<Record>,
+}
+
+/// A section of code, as a map knows it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct CodeSection<'a> {
+    pub name: &'a [u8],
+    pub size: u64,
+}
+
+/// What only a few questions need.
+struct CodeIndex<'a> {
+    /// How many sections look alike in a map.
+    counts: HashMap<CodeSection<'a>, usize>,
+    /// The places of each section's relocations, in order.
+    relocations: HashMap<SectionIndex, Vec<u64>>,
+}
+
+pub(crate) struct ProbeObject<'a> {
+    file: object::File<'a>,
+    pub streams: StreamObject<'a>,
+    pub record_sections: Vec<RecordSection<'a>>,
+    /// An object that `ld -r` has made may have several static functions of one name.
+    pub functions: HashMap<Guid, Vec<Function<'a>>>,
+    pub notes: Vec<Unlinked<'a>>,
+    code_index: OnceLock<CodeIndex<'a>>,
+}
+
+pub(super) fn byte_order(file: &object::File) -> ByteOrder {
+    if file.is_little_endian() { ByteOrder::Little } else { ByteOrder::Big }
+}
+
+fn linked_section(file: &object::File, section: SectionIndex) -> Result<Option<SectionIndex>, object::Error> {
+    let link = match file {
+        object::File::Elf32(file) => file.elf_section_table().section(section)?.link(file.endian()),
+        object::File::Elf64(file) => file.elf_section_table().section(section)?.link(file.endian()),
+        _ => return Ok(None),
+    };
+    Ok((link.0 != 0).then_some(link))
+}
+
+fn located(name: &str, cause: impl Into<FormatError>) -> Error {
+    Error::Format { object: name.into(), cause: cause.into().to_string() }
+}
+
+impl<'a> ProbeObject<'a> {
+    pub fn read(name: &str, bytes: &'a [u8], files: &'a Files) -> Result<Self, Error> {
+        let damaged = |cause: object::Error| located(name, cause);
+        let file = object::File::parse(bytes).map_err(damaged)?;
+        let mut streams = StreamObject::new(name, byte_order(&file));
+        let mut record_sections = Vec::new();
+        for section in file.sections() {
+            let section_name = section.name_bytes().map_err(damaged)?;
+            let contents = || section.uncompressed_data().map(|data| files.keep(data)).map_err(damaged);
+            if section_name == DESCRIPTORS.as_bytes() {
+                streams.add_descriptors(contents()?)?;
+            } else if section_name == RECORDS.as_bytes() {
+                let bytes = contents()?;
+                let code = linked_section(&file, section.index()).map_err(damaged)?;
+                record_sections.push(RecordSection { bytes, code, records: streams.add_records(bytes)? });
+            }
+        }
+        let mut functions: HashMap<Guid, Vec<Function>> = HashMap::default();
+        if !record_sections.is_empty() {
+            for function in functions_of(&file).map_err(|cause| located(name, cause))? {
+                functions.entry(Guid::of(function.name)).or_default().push(function);
+            }
+        }
+        // A function that has no descriptor can then get one with its name.
+        for record in record_sections.iter().flat_map(|section| &section.records) {
+            if let Some([function, ..]) = functions.get(&record.owner).map(Vec::as_slice) {
+                streams.object.define(function.name, record.piece, function.binding);
+            }
+        }
+        let notes = stapsdt::of_object(&file).map_err(|cause| located(name, cause))?;
+        Ok(Self { file, streams, record_sections, functions, notes, code_index: OnceLock::new() })
+    }
+
+    pub fn code_section(&self, index: SectionIndex) -> Result<CodeSection<'a>, Error> {
+        let read = || {
+            let section = self.file.section_by_index(index)?;
+            Ok(CodeSection { name: section.name_bytes()?, size: section.size() })
+        };
+        read().map_err(|cause: object::Error| located(self.streams.object.name(), cause))
+    }
+
+    fn code_index(&self) -> &CodeIndex<'a> {
+        self.code_index.get_or_init(|| {
+            let mut index = CodeIndex { counts: HashMap::default(), relocations: HashMap::default() };
+            for section in self.file.sections().filter(|section| section.kind() == SectionKind::Text) {
+                // `read` has seen every name.
+                if let Ok(name) = section.name_bytes() {
+                    *index.counts.entry(CodeSection { name, size: section.size() }).or_default() += 1;
+                }
+                let places = index.relocations.entry(section.index()).or_default();
+                places.extend(section.relocations().map(|(place, _)| place));
+                places.sort_unstable();
+            }
+            index
+        })
+    }
+
+    /// How many of its sections have this name and size.
+    pub fn count_alike(&self, section: CodeSection) -> usize {
+        self.code_index().counts.get(&section).copied().unwrap_or(0)
+    }
+
+    /// Whether `linked` starts with the code of `function`, as a linker may have changed it.
+    pub fn matches(&self, function: &Function, linked: &[u8]) -> Result<bool, Error> {
+        let section = self.file.section_by_index(function.section).and_then(|section| section.data());
+        let code = section.map_err(|cause| located(self.streams.object.name(), cause))?;
+        let Range { start, end } = function.extent;
+        let Some(code) = code.get(start as usize..end as usize) else { return Ok(false) };
+        let places = self.code_index().relocations.get(&function.section).map_or(&[][..], Vec::as_slice);
+        let inside = places[places.partition_point(|&place| place < start)..].iter().take_while(|&&place| place < end);
+        Ok(same_code(code, linked, inside.map(|place| Offset(place - start))))
+    }
+}

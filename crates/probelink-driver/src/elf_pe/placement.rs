@@ -1,0 +1,61 @@
+//! A map, joined with the objects that it names.
+
+use foldhash::HashMap;
+
+use crate::elf_pe::map::{InputSection, Map};
+use crate::error::Error;
+use crate::inputs::LinkInputs;
+use crate::labels::{self, Candidates, FileNumber};
+use crate::store::InputObject;
+
+/// The bytes that one input section has given to a section of the image.
+pub(super) struct Contribution<'r> {
+    pub file: FileNumber,
+    pub bytes: &'r [u8],
+}
+
+pub(super) struct Placement<'m, 'a> {
+    pub map: &'m Map<'m>,
+    /// By file number.
+    candidates: Vec<Option<Candidates<'a>>>,
+    /// The sections of each file and name, by address.
+    by_name: HashMap<(FileNumber, &'m [u8]), Vec<&'m InputSection<'m>>>,
+}
+
+impl<'m, 'a> Placement<'m, 'a> {
+    pub fn new(map: &'m Map<'m>, inputs: &LinkInputs<'a>) -> Result<Self, Error> {
+        let candidates = labels::candidates(&Vec::from_iter(map.labels.iter().copied()), inputs)?;
+        let mut by_name: HashMap<_, Vec<_>> = HashMap::default();
+        for section in &map.sections {
+            by_name.entry((section.file, section.name)).or_default().push(section);
+        }
+        for sections in by_name.values_mut() {
+            sections.sort_by_key(|section| section.address);
+        }
+        Ok(Self { map, candidates, by_name })
+    }
+
+    /// The objects that a file of the map may be. There are none if it is gone, as those of LTO mostly are.
+    pub fn objects_of(&self, file: FileNumber) -> &[&'a InputObject<'a>] {
+        self.candidates[file.0].as_deref().unwrap_or(&[])
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = FileNumber> + use<> {
+        (0..self.candidates.len()).map(FileNumber)
+    }
+
+    /// Where the sections of this file and name are, by address.
+    pub fn sections(&self, file: FileNumber, name: &'m [u8]) -> &[&'m InputSection<'m>] {
+        self.by_name.get(&(file, name)).map_or(&[], Vec::as_slice)
+    }
+
+    /// Cuts `contents`, which the image has made of the input sections called `name`. None if the map does not add up to it.
+    pub fn contributions<'r>(&self, name: &str, mut contents: &'r [u8]) -> Option<Vec<Contribution<'r>>> {
+        let mut contributions = Vec::new();
+        for section in self.map.sections.iter().filter(|section| section.name == name.as_bytes() && section.size > 0) {
+            let bytes = contents.split_off(..usize::try_from(section.size).ok()?)?;
+            contributions.push(Contribution { file: section.file, bytes });
+        }
+        contents.is_empty().then_some(contributions)
+    }
+}

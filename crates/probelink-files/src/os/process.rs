@@ -1,0 +1,50 @@
+//! Starting, replacing and ending processes.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus};
+
+/// The bytes of arguments that any command can take. It is well under the smallest limit, which is macOS's.
+pub const MAX_COMMAND_SIZE: usize = 200 << 10;
+
+/// Sets the name by which the program knows itself.
+pub fn set_program_name(command: &mut Command, name: &OsStr) {
+    command.arg0(name);
+}
+
+/// Makes this process become `command`. It returns only to say why it could not.
+pub fn replace_process(command: &mut Command) -> io::Error {
+    command.exec()
+}
+
+/// The status of a process that has exited with `code`.
+pub fn exit_status(code: u8) -> ExitStatus {
+    ExitStatus::from_raw(i32::from(code) << 8)
+}
+
+/// What a shell would report, also for a process that a signal has killed.
+pub fn shell_exit_code(status: ExitStatus) -> u8 {
+    status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
+}
+
+/// Ends this process as `signal` would have, had it not been caught.
+pub fn end_by_signal(signal: i32) -> io::Result<()> {
+    signal_hook::low_level::emulate_default_handler(signal)
+}
+
+/// Makes a limit on file size an error like a full disk, so that temporary files are still removed.
+pub fn survive_file_size_limit() -> io::Result<()> {
+    signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Default::default()).map(drop)
+}
+
+/// Has the kernel kill the child if this process is killed, where the system can.
+#[allow(unsafe_code)]
+pub fn end_with_this_process(child: &mut Command) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: between fork and exec this makes one system call, which takes no lock and allocates nothing.
+    unsafe {
+        child.pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?))
+    };
+    _ = child;
+}

@@ -1,0 +1,15 @@
+//! cargo and its build directory.
+
+use std::path::PathBuf;
+
+use testkit::{Run, repository, run};
+
+/// cargo, at the root of the repository.
+pub(crate) fn cargo(words: &str) -> Run {
+    run(std::env::var_os("CARGO").unwrap_or("cargo".into())).inside(repository("")).words(words)
+}
+
+/// A path in cargo's build folder.
+pub(crate) fn built(path: &str) -> PathBuf {
+    repository("").join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into())).join(path)
+}
