@@ -5,6 +5,7 @@
 //! needs a closed ledger. So what cannot be found is never taken for dead.
 
 use std::fmt;
+use std::ops::Deref;
 
 use probelink::{Address, Liveness, Object, ObjectId, Pass, PieceId};
 
@@ -87,8 +88,17 @@ impl<'r> Ledger<'r> {
         self.enter(piece, state);
     }
 
-    pub fn has_probes(&self) -> bool {
-        !self.with_probes.is_empty()
+    pub fn objects(&self) -> impl Iterator<Item = &Object<'r>> + Clone {
+        self.objects.iter().map(LedgerObject::get)
+    }
+
+    pub fn object(&self, id: ObjectId) -> &Object<'r> {
+        self.objects[id.0 as usize].get()
+    }
+
+    /// All pieces with probes, whatever their state.
+    pub fn pieces(&self) -> &[PieceId] {
+        &self.with_probes
     }
 
     pub fn state(&self, piece: PieceId) -> State {
@@ -145,7 +155,7 @@ impl<'r> Ledger<'r> {
     /// Fails if a piece is still open.
     pub fn close(self) -> Result<ClosedLedger<'r>, Error> {
         let Some(open) = self.open_pieces().next() else { return Ok(ClosedLedger(self)) };
-        let object = self.objects[open.object.0 as usize].get().name();
+        let object = self.object(open.object).name();
         Err(Error::Mismatch(format!("{object}: the linker does not say what became of some of its probes")))
     }
 }
@@ -153,32 +163,15 @@ impl<'r> Ledger<'r> {
 /// A ledger in which every piece with probes is accounted for. Only [`Ledger::close`] makes one.
 pub(crate) struct ClosedLedger<'r>(Ledger<'r>);
 
-impl<'r> ClosedLedger<'r> {
-    pub fn objects(&self) -> impl Iterator<Item = &Object<'r>> + Clone {
-        self.0.objects.iter().map(LedgerObject::get)
-    }
+impl<'r> Deref for ClosedLedger<'r> {
+    type Target = Ledger<'r>;
 
-    pub fn object(&self, id: ObjectId) -> &Object<'r> {
-        self.0.objects[id.0 as usize].get()
+    fn deref(&self) -> &Ledger<'r> {
+        &self.0
     }
+}
 
-    pub fn warnings(&self) -> &[Warning] {
-        &self.0.warnings
-    }
-
-    pub fn state(&self, piece: PieceId) -> State {
-        self.0.state(piece)
-    }
-
-    pub fn address(&self, piece: PieceId) -> Option<Address> {
-        self.0.place(piece).map(|place| place.address)
-    }
-
-    /// All pieces with probes, whatever their state.
-    pub fn pieces(&self) -> &[PieceId] {
-        &self.0.with_probes
-    }
-
+impl ClosedLedger<'_> {
     /// The verdicts for `pass`, in which an object may have been replaced by an empty one.
     pub fn liveness(&self, pass: &Pass) -> Liveness {
         let mut liveness = Liveness::none(pass);

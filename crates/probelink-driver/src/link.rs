@@ -116,7 +116,7 @@ impl Link {
                 self.link(&format, &InputStore::new(format.cpu()), format.options(), backend, program)
             }
             None => {
-                let format = ElfOrPe::new(dialect, arguments, name, program.is_some(), backend);
+                let format = ElfOrPe::new(dialect, arguments, name, program.is_some(), self.options, backend);
                 self.link(&format, &InputStore::new(None), self.options, backend, program)
             }
         }

@@ -6,7 +6,6 @@ use std::path::PathBuf;
 
 use crate::backend::{Backend, LinkerCommand};
 use crate::error::Error;
-use crate::inputs::LinkInputs;
 use crate::threads::{Foreground, Threads};
 
 /// A quiet run before the link. If it fails, the link will say why.
@@ -24,19 +23,9 @@ pub(crate) struct Run<'r> {
     pub background: Box<dyn FnOnce(&Foreground) + Send + 'r>,
 }
 
-impl<'r> Run<'r> {
-    /// A run beside which the objects with probes are read, since accounting will need them.
-    pub fn reading_ahead(commands: Vec<LinkerCommand>, inputs: &'r LinkInputs) -> Self {
-        let read = |_: &Foreground| {
-            // One thread does it, so the linker keeps the others. A fault in an object comes up again when it is needed.
-            for object in inputs.direct.iter().filter(|object| object.has_probes() && !object.is_bitcode()) {
-                match object.summary.cpu {
-                    Some(_) => _ = object.macho().map(|indexed| indexed.names()),
-                    None => _ = object.elf_or_coff(&inputs.store.files),
-                }
-            }
-        };
-        Self { commands, background: Box::new(read) }
+impl Run<'_> {
+    pub fn alone(commands: Vec<LinkerCommand>) -> Self {
+        Self { commands, background: Box::new(|_| {}) }
     }
 }
 

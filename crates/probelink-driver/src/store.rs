@@ -27,6 +27,8 @@ pub(crate) struct Summary {
     pub has_dtrace: bool,
     pub has_pseudo_probes: bool,
     pub has_notes: bool,
+    /// Whether it is an ELF or COFF object, and not an image.
+    pub is_relocatable: bool,
     /// GCC's form for LTO is compressed, so its probes show only once it is compiled.
     pub is_gcc_lto: bool,
     /// Whether it may ask the linker for libraries.
@@ -56,8 +58,9 @@ impl Summary {
 
     fn of_sections(bytes: &[u8]) -> Result<Self, FormatError> {
         let file = object::File::parse(bytes)?;
-        let mut summary = Self::default();
-        for section in file.sections().filter(|_| file.kind() == ObjectKind::Relocatable) {
+        let is_relocatable = file.kind() == ObjectKind::Relocatable;
+        let mut summary = Self { is_relocatable, ..Self::default() };
+        for section in file.sections().filter(|_| is_relocatable) {
             let name = section.name_bytes()?;
             summary.has_pseudo_probes |= name == RECORDS.as_bytes() || name == DESCRIPTORS.as_bytes();
             summary.has_notes |= name == NOTES.as_bytes();

@@ -48,7 +48,7 @@ pub(crate) fn verify(
         return Err(Error::Mismatch(format!("{}: it describes {found}, and {live} are live", output.display())));
     }
 
-    let mut warnings = ledger.warnings().to_vec();
+    let mut warnings = ledger.warnings.clone();
     warnings.extend(plan.warnings().iter().map(|warning| Warning::new(WarningKind::Provider, warning)));
     warnings.extend(plan.hash_conflicts().iter().map(|conflict| Warning::new(WarningKind::HashConflict, conflict)));
     warnings.extend(finished.warnings.iter().cloned());

@@ -220,11 +220,6 @@ const ROWS: &[Row] = &[
         bench.against_lld(name, "-dylib", &generate::compiled(&bench.work, probelink("dtrace"))?)
     }),
     ("100,000 bare sites: against lld", |bench, name| bench.bare_sites(name, shape(100, 1000, 1))),
-    ("100,000 bare sites, one of them dead: against lld", |bench, name| {
-        let inputs = sites::bare(&bench.work.path("sites"), shape(100, 1000, 1))?;
-        bench.against_lld(name, "-dylib -dead_strip -unexported_symbol _f1_1", &inputs)
-    }),
-    ("1,000,000 bare sites: against lld", |bench, name| bench.bare_sites(name, shape(100, 500, 20))),
     ("`cc -c` of an empty file: against clang", Bench::compiling),
     ("Scanning Skia and Tcl: against cat", Bench::scanning),
     ("50,000 addresses, Mach-O: against llvm-symbolizer", Bench::symbolizing_macho),

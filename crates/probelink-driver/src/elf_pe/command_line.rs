@@ -72,6 +72,8 @@ pub(crate) struct CommandLine {
     pub collects_garbage: bool,
     /// Whether identical functions may be folded.
     pub folds: bool,
+    /// Whether `--defsym` or a script may define a symbol.
+    pub may_define_symbols: bool,
     /// Whether a strong definition can be overridden.
     pub allows_duplicates: bool,
 }

@@ -129,16 +129,15 @@ impl<'e, 'a> Evidence<'e, 'a> {
         };
         let listed = possible.iter().find(is_listed);
         let alike = placed.iter().filter(|placed| placed.size == section.size).count();
-        let is_only_choice = possible.len() == 1 && object.count_alike(section) == 1;
+        let has_one_object = self.placement.objects_of(file).len() == 1;
+        let is_only_choice = || Ok::<_, Error>(possible.len() == 1 && !object.has_twin(function)?);
         Ok(match listed {
             Some(placed) if possible.len() == 1 => live_at(placed.address + start),
             Some(_) => State::Live(None),
             None if function.is_weak_default => self.state_of_weak_default(candidate, first.address + start),
             None if can_be_overridden => State::Overridden,
-            None if is_only_choice => live_at(first.address + start),
-            None if alike == object.count_alike(section) && self.placement.objects_of(file).len() == 1 => {
-                State::Live(None)
-            }
+            None if is_only_choice()? => live_at(first.address + start),
+            None if alike == object.count_alike(section) && has_one_object => State::Live(None),
             None if self.shows_all(function) => State::Stripped,
             None => State::Unproven { is_in_image },
         })

@@ -96,6 +96,7 @@ impl Parser {
         match word.name {
             b"" => line.invocation.inputs.push(InputName::File(path)),
             b"T" | b"script" | b"dT" | b"default-script" => {
+                line.may_define_symbols = true;
                 self.scripts.push(path.clone());
                 line.invocation.inputs.push(InputName::File(path));
             }
@@ -114,6 +115,7 @@ impl Parser {
             b"plugin" => line.plugin = Some(if text.contains("LLVM") { Plugin::Llvm } else { Plugin::Gcc }),
             b"plugin-opt" => line.keeps_lto_objects |= text.starts_with("obj-path="),
             b"reproduce" => self.has_reproducer = true,
+            b"defsym" => line.may_define_symbols = true,
             b"icf" => line.folds = text != "none",
             b"retain-symbols-file" => line.hides_symbols = true,
             b"z" => line.allows_duplicates |= text == "muldefs",
@@ -174,7 +176,9 @@ impl Parser {
             map => map,
         };
         if self.has_default_pdb {
-            self.line.default_names.push(OsString::from_iter(["--pdb=".as_ref(), output.with_extension("pdb").as_os_str()]));
+            self.line
+                .default_names
+                .push(OsString::from_iter(["--pdb=".as_ref(), output.with_extension("pdb").as_os_str()]));
         }
         self.line.invocation.output = output;
         self.line

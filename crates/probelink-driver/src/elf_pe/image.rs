@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use object::{BinaryFormat, Object, ObjectSection, SectionKind};
 use probelink::Address;
-use probelink::comdat::pseudo::ByteOrder;
+use probelink::comdat::pseudo::{ByteOrder, StreamError};
 use probelink_files::At;
 use probelink_formats::FormatError;
 
@@ -48,6 +48,10 @@ impl<'r> Image<'r> {
             if all.is_empty() { all = contents } else { all.to_mut().extend_from_slice(&contents) }
         }
         Ok(all)
+    }
+
+    pub fn damaged_stream(&self, section: &str, cause: StreamError) -> probelink::Error {
+        probelink::Error::Stream { object: self.path.display().to_string(), section: section.into(), cause }
     }
 
     /// From `address` to the end of its section; nothing if no code is there.

@@ -22,16 +22,17 @@ pub(crate) mod script;
 mod search;
 mod side_files;
 mod symbols;
+mod without_map;
 
 use std::path::Path;
 
-use command_line::{CommandLine, Syntax};
+use command_line::{CommandLine, LinkerKind, Syntax};
 use image::Image;
 use map::Map;
 use placement::Placement;
-use probelink::Plan;
+use probelink::{Options, Plan};
 use rayon::prelude::*;
-use request::Request;
+use request::{Records, Request};
 use search::LibrarySearch;
 
 use crate::arguments::Arguments;
@@ -41,14 +42,16 @@ use crate::error::Error;
 use crate::format::{Finished, Format, Linked, SideFile, Step};
 use crate::inputs::LinkInputs;
 use crate::invocation::Invocation;
-use crate::ledger::{ClosedLedger, Ledger, State};
+use crate::ledger::{ClosedLedger, State};
 use crate::linker::{PreliminaryRun, Run};
 use crate::scratch::{MAP, Scratch};
 use crate::store::InputStore;
+use crate::threads::Foreground;
 use crate::warning::{Warning, WarningKind};
 
 pub(crate) struct ElfOrPe {
     command: CommandLine,
+    options: Options,
 }
 
 impl ElfOrPe {
@@ -58,6 +61,7 @@ impl ElfOrPe {
         arguments: Arguments,
         linker: Option<&Path>,
         is_child: bool,
+        options: Options,
         backend: &mut dyn Backend,
     ) -> Self {
         let mut command = match dialect {
@@ -70,7 +74,7 @@ impl ElfOrPe {
         command.invocation.quoting = arguments.quoting;
         command.invocation.may_remove_output = command.syntax == Syntax::Gnu;
         command.invocation.unnamed_lto_object = "/tmp/lto.o";
-        Self { command }
+        Self { command, options }
     }
 }
 
@@ -95,8 +99,18 @@ impl<'a> Format<'a> for ElfOrPe {
     }
 
     fn estimate(&self, inputs: &LinkInputs<'a>, _scratch: &Scratch) -> Result<Request, Error> {
-        let expects_records = inputs.all.iter().any(|object| object.summary.has_pseudo_probes);
-        Ok(Request::new(&self.command, inputs, self.command.linker, expects_records))
+        let line = &self.command;
+        let is_ld_lld = line.linker == Some(LinkerKind::Lld) && line.syntax == Syntax::Gnu && !line.is_pe;
+        // Only a map says which archive members were loaded, and so whose unused descriptors are to be kept.
+        let can_spare_map = is_ld_lld && line.map.is_none() && !self.options.keep_unused_descriptors;
+        let records = if !inputs.all.iter().any(|object| object.summary.has_pseudo_probes) {
+            Records::NotExpected
+        } else if can_spare_map && without_map::is_enough(line, inputs) {
+            Records::ByImage
+        } else {
+            Records::ByMap
+        };
+        Ok(Request::new(line, inputs, line.linker, records))
     }
 
     fn describe_run<'r>(
@@ -105,7 +119,15 @@ impl<'a> Format<'a> for ElfOrPe {
         request: &'r Request,
         scratch: &Scratch,
     ) -> Result<Run<'r>, Error> {
-        Ok(Run::reading_ahead(vec![request.command(&self.command, scratch)], inputs))
+        // Accounting will need the objects. One thread reads them, so that the linker keeps the others.
+        let read_ahead = |_: &Foreground| {
+            for object in inputs.direct.iter().filter(|object| object.summary.has_pseudo_probes && !object.is_bitcode())
+            {
+                // A fault comes up again when the object is needed.
+                _ = object.elf_or_coff(&inputs.store.files);
+            }
+        };
+        Ok(Run { commands: vec![request.command(&self.command, scratch)], background: Box::new(read_ahead) })
     }
 
     fn account<'r>(
@@ -120,27 +142,26 @@ impl<'a> Format<'a> for ElfOrPe {
         let map = text.as_deref().and_then(|text| Map::parse(text, image.base()));
         let placement = map.as_ref().map(|map| Placement::new(map, linked.inputs)).transpose()?;
 
-        let mut ledger = Ledger::default();
-        records::account(&mut ledger, &image, placement.as_ref(), &self.command, linked.inputs)?;
-        let has_records = ledger.has_probes();
+        let (line, inputs) = (&self.command, linked.inputs);
+        let by_image = if request.records == Records::ByImage { without_map::account(&image, inputs)? } else { None };
+        let mut ledger = match by_image {
+            Some(ledger) => ledger,
+            None => records::account(&image, placement.as_ref(), line, inputs)?,
+        };
+        let records = if ledger.pieces().is_empty() { Records::NotExpected } else { Records::ByMap };
         let dead_are_marked = request.marks_dead_notes;
- let files = &linked.inputs.store.files;
-notes::Evidence { image: &image, placement: placement.as_ref(), line: &self.command, dead_are_marked, files }.account(&mut ledger)?;
+        let files = &inputs.store.files;
+        notes::Evidence { image: &image, placement: placement.as_ref(), line, dead_are_marked, files }
+            .account(&mut ledger)?;
 
         let unproven = ledger.count(State::Unproven { is_in_image: true });
         if unproven > 0 {
             // The map shows which linker this is, and the image whether there are records.
-            let better = Request::new(
-                &self.command,
-                linked.inputs,
-                map.as_ref().map(|map| map.linker).or(request.linker),
-                has_records,
-            );
+            let better = Request::new(line, inputs, map.as_ref().map(|map| map.linker).or(request.linker), records);
             if linked.can_run_again && better.asks_more_than(request) {
                 return Ok(Step::LinkAgain(better));
             }
-            let reason =
-                if map.is_some() { "the objects that hold them are gone" } else { "it wrote no map that can be read" };
+            let reason = if map.is_some() { "its map does not tell" } else { "it wrote no map that can be read" };
             let message = format!(
                 "{}: {unproven} probes stay as the linker left them, though some may be of code that it dropped: {reason}",
                 output.display()

@@ -75,8 +75,8 @@ pub(crate) struct CodeSection<'a> {
 
 /// What only a few questions need.
 struct CodeIndex<'a> {
-    /// How many sections look alike in a map.
-    counts: HashMap<CodeSection<'a>, usize>,
+    /// The sections that look alike in a map.
+    alike: HashMap<CodeSection<'a>, Vec<SectionIndex>>,
     /// The places of each section's relocations, in order.
     relocations: HashMap<SectionIndex, Vec<u64>>,
 }
@@ -141,6 +141,11 @@ impl<'a> ProbeObject<'a> {
         Ok(Self { file, streams, record_sections, functions, notes, code_index: OnceLock::new() })
     }
 
+    /// The function that a record of `section` describes, if it still has a symbol there.
+    pub fn function_of(&self, section: &RecordSection, owner: Guid) -> Option<&Function<'a>> {
+        self.functions.get(&owner)?.iter().find(|function| section.code.is_none_or(|code| code == function.section))
+    }
+
     pub fn code_section(&self, index: SectionIndex) -> Result<CodeSection<'a>, Error> {
         let read = || {
             let section = self.file.section_by_index(index)?;
@@ -151,11 +156,11 @@ impl<'a> ProbeObject<'a> {
 
     fn code_index(&self) -> &CodeIndex<'a> {
         self.code_index.get_or_init(|| {
-            let mut index = CodeIndex { counts: HashMap::default(), relocations: HashMap::default() };
+            let mut index = CodeIndex { alike: HashMap::default(), relocations: HashMap::default() };
             for section in self.file.sections().filter(|section| section.kind() == SectionKind::Text) {
                 // `read` has seen every name.
                 if let Ok(name) = section.name_bytes() {
-                    *index.counts.entry(CodeSection { name, size: section.size() }).or_default() += 1;
+                    index.alike.entry(CodeSection { name, size: section.size() }).or_default().push(section.index());
                 }
                 let places = index.relocations.entry(section.index()).or_default();
                 places.extend(section.relocations().map(|(place, _)| place));
@@ -167,13 +172,29 @@ impl<'a> ProbeObject<'a> {
 
     /// How many of its sections have this name and size.
     pub fn count_alike(&self, section: CodeSection) -> usize {
-        self.code_index().counts.get(&section).copied().unwrap_or(0)
+        self.code_index().alike.get(&section).map_or(0, Vec::len)
+    }
+
+    /// Whether another section could be taken for that of `function`, by its name, its size and its code.
+    pub fn has_twin(&self, function: &Function) -> Result<bool, Error> {
+        let alike = self.code_index().alike.get(&self.code_section(function.section)?);
+        for &other in alike.into_iter().flatten().filter(|&&other| other != function.section) {
+            let code = self.code_of(other)?.get(function.extent.start as usize..);
+            if self.matches(function, code.unwrap_or(&[]))? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn code_of(&self, index: SectionIndex) -> Result<&'a [u8], Error> {
+        let code = self.file.section_by_index(index).and_then(|section| section.data());
+        code.map_err(|cause| located(self.streams.object.name(), cause))
     }
 
     /// Whether `linked` starts with the code of `function`, as a linker may have changed it.
     pub fn matches(&self, function: &Function, linked: &[u8]) -> Result<bool, Error> {
-        let section = self.file.section_by_index(function.section).and_then(|section| section.data());
-        let code = section.map_err(|cause| located(self.streams.object.name(), cause))?;
+        let code = self.code_of(function.section)?;
         let Range { start, end } = function.extent;
         let Some(code) = code.get(start as usize..end as usize) else { return Ok(false) };
         let places = self.code_index().relocations.get(&function.section).map_or(&[][..], Vec::as_slice);

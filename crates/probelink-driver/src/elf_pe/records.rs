@@ -3,7 +3,6 @@
 //! The image's stream is a run of whole input sections, and the map says from which file each came. Records have no
 //! relocations, so the bytes then tell the section. Each record follows its [function](crate::elf_pe::functions).
 
-use std::borrow::Cow;
 use std::collections::VecDeque;
 
 use foldhash::{HashMap, HashSet};
@@ -95,10 +94,9 @@ impl<'e, 'a: 'e> Accountant<'e, 'a> {
     fn state_of(&mut self, source: Source<'a>, record: Record, is_in_image: bool) -> Result<State, Error> {
         let Source { id, object, file, section } = source;
         let of_its_name = object.functions.get(&record.owner).map_or(&[][..], Vec::as_slice);
-        let found = of_its_name.iter().find(|function| section.code.is_none_or(|code| code == function.section));
         // If its symbol has been discarded, it goes with the section of its code.
         let unnamed = section.code.map(Function::whole_section);
-        let function = match (found, &unnamed) {
+        let function = match (object.function_of(section, record.owner), &unnamed) {
             (Some(function), _) => function,
             // `ld -r` has chosen another definition.
             _ if of_its_name.iter().any(|function| function.binding != Binding::Local) => return Ok(State::Overridden),
@@ -127,17 +125,17 @@ impl<'e, 'a: 'e> Accountant<'e, 'a> {
 }
 
 pub(super) fn account<'r, 'a: 'r>(
-    ledger: &mut Ledger<'r>,
     image: &Image<'r>,
     placement: Option<&Placement<'_, 'a>>,
     line: &CommandLine,
     inputs: &LinkInputs<'a>,
-) -> Result<(), Error> {
-    let stream: &'r [u8] = keep(inputs, image.contents(RECORDS)?);
+) -> Result<Ledger<'r>, Error> {
+    let mut ledger = Ledger::default();
+    let stream: &'r [u8] = inputs.store.files.keep(image.contents(RECORDS)?);
     // GNU ld drops the records of live code from a PE, or cuts the name of their section short.
     let restores = image.is_pe() && placement.is_some_and(|placement| placement.map.linker == LinkerKind::GnuLd);
     if stream.is_empty() && image.sections_named(DESCRIPTORS).next().is_none() && !restores {
-        return Ok(());
+        return Ok(ledger);
     }
     let contributions = |placement: &Placement| match stream {
         [] => Some(Vec::new()),
@@ -147,14 +145,14 @@ pub(super) fn account<'r, 'a: 'r>(
     let Some((placement, contributions)) = placement.and_then(|placement| Some((placement, contributions(placement)?)))
     else {
         let records = unknown.add_records(stream)?;
-        let id = add_unknown(ledger, unknown, image, inputs)?;
+        let id = add_unknown(&mut ledger, unknown, image, inputs)?;
         for record in records {
             ledger.add_piece(id.piece(record.piece), State::Unproven { is_in_image: true });
         }
-        return Ok(());
+        return Ok(ledger);
     };
 
-    let (origins, absent) = trace(&contributions, open_sources(ledger, placement, inputs)?);
+    let (origins, absent) = trace(&contributions, open_sources(&mut ledger, placement, inputs)?);
     let mut accountant = Accountant { evidence: Evidence::new(image, placement, line)?, described: HashMap::default() };
     // LTO makes no code for a definition that is overridden, so only collecting and folding can take any away.
     let is_sure = accountant.evidence.drops_records_with_code() || !line.collects_garbage && !line.folds;
@@ -162,7 +160,7 @@ pub(super) fn account<'r, 'a: 'r>(
     let unknown_id = ledger.next_object();
     for origin in origins {
         match origin {
-            Origin::Known(source) => accountant.enter(ledger, source, true)?,
+            Origin::Known(source) => accountant.enter(&mut ledger, source, true)?,
             Origin::Unknown(bytes) => {
                 for record in unknown.add_records(bytes)? {
                     ledger.add_piece(unknown_id.piece(record.piece), state_of_unknown);
@@ -172,19 +170,15 @@ pub(super) fn account<'r, 'a: 'r>(
     }
     for source in absent {
         if restores {
-            accountant.enter(ledger, source, false)?;
+            accountant.enter(&mut ledger, source, false)?;
             continue;
         }
         for record in &source.section.records {
             ledger.add_piece(source.id.piece(record.piece), State::Stripped);
         }
     }
-    add_unknown(ledger, unknown, image, inputs).map(drop)
-}
-
-/// Keeps bytes that had to be decompressed for as long as the inputs.
-fn keep<'r, 'a: 'r>(inputs: &LinkInputs<'a>, bytes: Cow<'r, [u8]>) -> &'r [u8] {
-    inputs.store.files.keep(bytes)
+    add_unknown(&mut ledger, unknown, image, inputs)?;
+    Ok(ledger)
 }
 
 /// Adds the object of the records whose own is not known. It has the descriptors of bitcode, and else those of the image.
@@ -204,17 +198,12 @@ fn add_unknown<'r, 'a: 'r>(
         }
         let of_image = image.contents(DESCRIPTORS)?;
         let mut reader = Reader::new(&of_image, order);
-        let damaged = |cause| probelink::Error::Stream {
-            object: image.path.display().to_string(),
-            section: DESCRIPTORS.into(),
-            cause,
-        };
-        while let Some(descriptor) = reader.descriptor().map_err(damaged)? {
+        while let Some(descriptor) = reader.descriptor().map_err(|cause| image.damaged_stream(DESCRIPTORS, cause))? {
             if !described.contains(&descriptor.key.guid) {
                 stream.extend_from_slice(descriptor.bytes);
             }
         }
-        unknown.add_descriptors(keep(inputs, stream.into()))?;
+        unknown.add_descriptors(inputs.store.files.keep(stream.into()))?;
     }
     Ok(ledger.add_object(LedgerObject::OfImage(unknown.object.into())))
 }

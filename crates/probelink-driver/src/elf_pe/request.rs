@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
+use crate::arguments::with_output;
 use crate::backend::LinkerCommand;
 use crate::elf_pe::command_line::{CommandLine, LinkerKind, Plugin, Syntax};
 use crate::inputs::LinkInputs;
@@ -10,15 +11,24 @@ use crate::linker::PreliminaryRun;
 use crate::scratch::{DEPENDENCY_FILE, MAP, Scratch};
 use crate::scratch_paths::LTO_OBJECTS;
 use crate::store::InputObject;
-use crate::arguments::with_output;
 
 /// Has lld write all ones where a note refers to code that it has dropped or folded.
 const MARK_DEAD_NOTES: &str = "dead-reloc-in-nonalloc=.note.stapsdt=0xffffffffffffffff";
+
+/// How pseudo-probe records are to be accounted for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Records {
+    NotExpected,
+    /// See [`without_map`](crate::elf_pe::without_map).
+    ByImage,
+    ByMap,
+}
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Request {
     /// The linker that it is meant for, if that is known.
     pub linker: Option<LinkerKind>,
+    pub records: Records,
     pub marks_dead_notes: bool,
     wants_map: bool,
     /// A map is read against the objects that it names, and a plug-in would remove those that it has made.
@@ -47,7 +57,7 @@ pub(super) fn reproducer_run(line: &CommandLine, scratch: &Scratch) -> Option<Pr
 }
 
 impl Request {
-    pub(super) fn new(line: &CommandLine, inputs: &LinkInputs, linker: Option<LinkerKind>, has_records: bool) -> Self {
+    pub(super) fn new(line: &CommandLine, inputs: &LinkInputs, linker: Option<LinkerKind>, records: Records) -> Self {
         let is_lld = linker == Some(LinkerKind::Lld);
         // The mark does not say into which function a note's was folded, so with folding it is for LTO alone.
         let marks_dead_notes = is_lld
@@ -56,7 +66,7 @@ impl Request {
             && (!line.folds || inputs.all.iter().any(InputObject::is_bitcode));
         let can_write_map = line.syntax != Syntax::Zig || line.is_child;
         // Writing a map takes time, and notes that are marked need none.
-        let needs_map = has_records || !(marks_dead_notes || is_lld && line.is_pe);
+        let needs_map = records == Records::ByMap || !(marks_dead_notes || is_lld && line.is_pe);
         let wants_lto_objects = match line.plugin {
             _ if is_lld || line.keeps_lto_objects => false,
             Some(Plugin::Llvm) => true,
@@ -66,6 +76,7 @@ impl Request {
         };
         Self {
             linker,
+            records,
             marks_dead_notes,
             wants_map: can_write_map && (needs_map || line.map.is_some()),
             wants_lto_objects,

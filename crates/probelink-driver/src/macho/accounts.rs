@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use crate::error::Error;
 use crate::ledger::{ClosedLedger, Ledger, LedgerObject, Place, State};
-use crate::macho::object::{IndexedObject, SiteLocation};
+use crate::macho::object::IndexedObject;
 use crate::store::InputObject;
 
 /// What a linker leaves at a site.
@@ -24,21 +24,14 @@ pub(crate) enum SiteForm<'s> {
 
 impl SiteForm<'_> {
     /// `code` is the image's, from the start of the site's function at `function`.
-    #[inline]
-    fn holds(
-        &self,
-        handler: &dyn ArchHandler,
-        site: &Site,
-        location: SiteLocation,
-        function: Address,
-        code: &[u8],
-    ) -> bool {
-        let Some(found) = code.get(location.start as usize..).and_then(|rest| rest.get(..location.size.into())) else {
+    fn holds(&self, handler: &dyn ArchHandler, site: &Site, function: Address, code: &[u8]) -> bool {
+        let Some(found) = code.get(site.branch.start.0 as usize..).and_then(|rest| rest.get(..site.branch.code.len()))
+        else {
             return false;
         };
         match self {
             Self::NoOp => {
-                let no_op = handler.no_op(location.mode, location.kind);
+                let no_op = handler.no_op(site.branch.mode, site.symbol.kind());
                 no_op.starts(&found[found.len().saturating_sub(no_op.len())..])
             }
             Self::BranchTo(stubs) => stubs.get(site.symbol.as_str().as_bytes()).is_some_and(|&stub| {
@@ -121,10 +114,10 @@ impl<'a> Accounts<'a> {
     pub fn missing_site(&self, piece: PieceId, address: Address, code: &LinkedCode) -> Option<&'a Site<'a>> {
         let indexed = self.object(piece.object);
         let bytes = code.at(address);
-        let holds = |&(site, location): &(&Site, SiteLocation)| {
-            indexed.object.handler().is_some_and(|handler| code.form.holds(handler, site, location, address, bytes))
-        };
-        indexed.locations_of(piece.piece).find(|found| !holds(found)).map(|(site, _)| site)
+        let handler = indexed.object.handler();
+        indexed
+            .sites_of(piece.piece)
+            .find(|site| !handler.is_some_and(|handler| code.form.holds(handler, site, address, bytes)))
     }
 
     /// Whether the image has the size, the code and the sites of `piece` at `place`.

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use crate::arguments::with_output;
 use crate::backend::LinkerCommand;
 use crate::inputs::LinkInputs;
 use crate::linker::PreliminaryRun;
@@ -11,7 +12,6 @@ use crate::macho::reservation::Reservation;
 use crate::macho::signing;
 use crate::scratch::{CACHE, DEPENDENCY_FILE, MAP, Scratch};
 use crate::store::InputObject;
-use crate::arguments::with_output;
 
 /// An object that cannot be read fails the link later, if it is loaded.
 fn may_have_site_in_weak_function(input: &InputObject) -> bool {

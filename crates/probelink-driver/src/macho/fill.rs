@@ -56,8 +56,8 @@ impl<'a> Filler<'_, 'a> {
             Some(layout) if !(linked.can_run_again && self.wastes_too_much(&layout, &image)) => layout,
             _ => return reservation.exactly(plan.generated()).map(Step::LinkAgain),
         };
-        let placed =
-            plan.place(|piece| self.ledger.address(piece), |index| Some(layout.slots.get(index.0)?.address))?;
+        let placed = plan
+            .place(|piece| Some(self.ledger.place(piece)?.address), |index| Some(layout.slots.get(index.0)?.address))?;
         let all_streams = self.complete(plan, self.ledger.objects());
         let contents = Contents {
             patches: match self.command.linker {

@@ -70,7 +70,7 @@ pub(super) fn run<'r, 'a>(
 ) -> Result<Run<'r>, Error> {
     let pipe_path = scratch.path("pipe");
     let Ok(pipe) = InheritedPipe::new(&pipe_path, &PIPE_BYTES) else {
-        return Ok(Run::reading_ahead(vec![command], inputs));
+        return Ok(Run::alone(vec![command]));
     };
     let required = command.arguments.len();
     command.arguments.extend(["-sectcreate".into(), "__TEXT".into(), THUNK_SECTION.into(), pipe_path.into()]);

@@ -135,12 +135,12 @@ impl<'a> Format<'a> for MachO {
     ) -> Result<Run<'r>, Error> {
         let object = reservation.write_object(scratch)?;
         if self.command.zig.is_some() {
-            return Ok(Run::reading_ahead(zig::commands(&self.command, object, scratch)?, inputs));
+            return Ok(Run::alone(zig::commands(&self.command, object, scratch)?));
         }
         let command = arguments::command(&self.command, inputs, reservation, object, scratch);
         match reservation.grows_after_lto {
             true => lto_pipe::run(command, inputs, reservation, scratch),
-            false => Ok(Run::reading_ahead(vec![command], inputs)),
+            false => Ok(Run::alone(vec![command])),
         }
     }
 

@@ -1,11 +1,11 @@
 //! A Mach-O object, indexed for the questions that accounting asks.
 
-use std::cmp::Reverse;
+use std::ops::Range;
 use std::sync::OnceLock;
 
-use probelink::arch::{Branch, Mode, Relocation};
+use probelink::arch::{Branch, Relocation};
 use probelink::comdat::SectionIndex;
-use probelink::{Binding, Definition, Object, Offset, PieceIndex, Reader, Site, SiteKind};
+use probelink::{Binding, Definition, Object, Offset, PieceIndex, Reader, Site};
 use probelink_formats::FormatError;
 use probelink_formats::macho::{self, MachO};
 
@@ -25,31 +25,12 @@ pub(crate) struct Reference {
     pub to: Option<PieceIndex>,
 }
 
-/// What it takes to find a site's no-op in an image. It is a seventh of the size of the site.
-#[derive(Clone, Copy)]
-pub(crate) struct SiteLocation {
-    /// A position among the object's sites.
-    site: u32,
-    /// Of the branch, in its piece. Mach-O's relocations reach no further than 32 bits.
-    pub start: u32,
-    pub size: u8,
-    pub mode: Mode,
-    pub kind: SiteKind,
-}
-
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 struct PieceFacts {
-    /// Where its sites start in `IndexedObject::locations`.
-    first_site: u32,
-    site_count: u32,
+    /// Positions in `IndexedObject::sites`.
+    sites: Range<usize>,
     has_records: bool,
     has_weak_name: bool,
-}
-
-impl PieceFacts {
-    fn has_probes(&self) -> bool {
-        self.site_count > 0 || self.has_records
-    }
 }
 
 pub(crate) struct IndexedObject<'a> {
@@ -59,9 +40,8 @@ pub(crate) struct IndexedObject<'a> {
     bytes: &'a [u8],
     names: OnceLock<Names<'a, DefinitionIndex>>,
     pieces: Vec<PieceFacts>,
-    /// By piece.
-    locations: Vec<SiteLocation>,
-    sections_with_probes: Vec<SectionIndex>,
+    /// The positions of the object's sites, by piece.
+    sites: Vec<usize>,
     /// By piece and offset.
     references: OnceLock<Result<Vec<Reference>, probelink::Error>>,
 }
@@ -70,46 +50,26 @@ fn located(object: &Object, cause: FormatError) -> probelink::Error {
     probelink::Error::Format { object: object.name().into(), cause: cause.to_string() }
 }
 
-/// Also notes in `pieces` where the locations of each are.
-fn locations_by_piece(object: &Object, pieces: &mut [PieceFacts]) -> Vec<SiteLocation> {
-    let mut all = Vec::with_capacity(object.sites().len());
-    for (index, Site { piece, branch, symbol, .. }) in (0..).zip(object.sites()) {
-        let start = branch.start.0 as u32;
-        let size = branch.code.len() as u8;
-        all.push((*piece, SiteLocation { site: index, start, size, mode: branch.mode, kind: symbol.kind() }));
-    }
-    // Compilers list relocations downwards, so this mostly finds nothing to move.
-    all.sort_by_key(|&(piece, _)| Reverse(piece));
-    let mut first_site = 0;
-    for run in all.chunk_by(|a, b| a.0 == b.0) {
-        let facts = &mut pieces[run[0].0.0 as usize];
-        facts.first_site = first_site;
-        facts.site_count = run.len() as u32;
-        first_site += facts.site_count;
-    }
-    all.iter().map(|&(_, location)| location).collect()
-}
-
 impl<'a> IndexedObject<'a> {
     pub fn read(name: &str, bytes: &'a [u8]) -> Result<Self, probelink::Error> {
         let object = Reader::new().read(name, bytes)?;
         let mut pieces = vec![PieceFacts::default(); object.pieces().len()];
-        let locations = locations_by_piece(&object, &mut pieces);
+        let piece_of = |site: &usize| object.sites()[*site].piece;
+        let mut sites = Vec::from_iter(0..object.sites().len());
+        sites.sort_by_key(piece_of);
+        let mut start = 0;
+        for run in sites.chunk_by(|a, b| piece_of(a) == piece_of(b)) {
+            pieces[piece_of(&run[0]).0 as usize].sites = start..start + run.len();
+            start += run.len();
+        }
         for owner in object.record_pieces().filter_map(|record| object[record].parent) {
             pieces[owner.0 as usize].has_records = true;
         }
         for definition in object.definitions().iter().filter(|definition| definition.binding == Binding::Weak) {
             pieces[definition.piece.0 as usize].has_weak_name = true;
         }
-        let mut sections_with_probes = Vec::new();
-        for (piece, _) in object.pieces().iter().zip(&pieces).filter(|(_, facts)| facts.has_probes()) {
-            if sections_with_probes.last() != Some(&piece.section) {
-                sections_with_probes.push(piece.section);
-            }
-        }
-        let (names, references) = Default::default();
         let strings = MachO::parse(bytes).map_err(|cause| located(&object, cause))?.strings();
-        Ok(Self { object, strings, bytes, names, pieces, locations, sections_with_probes, references })
+        Ok(Self { object, strings, bytes, names: OnceLock::new(), pieces, sites, references: OnceLock::new() })
     }
 
     pub fn names(&self) -> &Names<'a, DefinitionIndex> {
@@ -136,22 +96,18 @@ impl<'a> IndexedObject<'a> {
     }
 
     pub fn sites_of(&self, piece: PieceIndex) -> impl ExactSizeIterator<Item = &Site<'a>> {
-        self.locations_of(piece).map(|(site, _)| site)
-    }
-
-    pub fn locations_of(&self, piece: PieceIndex) -> impl ExactSizeIterator<Item = (&Site<'a>, SiteLocation)> {
-        let facts = self.pieces[piece.0 as usize];
-        let locations = &self.locations[facts.first_site as usize..][..facts.site_count as usize];
-        locations.iter().map(|&location| (&self.object.sites()[location.site as usize], location))
+        self.sites[self.pieces[piece.0 as usize].sites.clone()].iter().map(|&site| &self.object.sites()[site])
     }
 
     /// Whether it has DTrace sites or pseudo probes.
     pub fn has_probes(&self, piece: PieceIndex) -> bool {
-        self.pieces[piece.0 as usize].has_probes()
+        let facts = &self.pieces[piece.0 as usize];
+        !facts.sites.is_empty() || facts.has_records
     }
 
+    /// The section of each piece that has probes.
     pub fn sections_with_probes(&self) -> impl Iterator<Item = SectionIndex> {
-        self.sections_with_probes.iter().copied()
+        self.pieces().filter(|&piece| self.has_probes(piece)).map(|piece| self.object[piece].section)
     }
 
     pub fn has_weak_name(&self, piece: PieceIndex) -> bool {
