@@ -106,9 +106,8 @@ impl<'r> Ledger<'r> {
         states.and_then(|states| states.get(piece.piece.0 as usize)).map_or(State::Open, |state| *state)
     }
 
-    /// How many pieces with probes are in `state`.
-    pub fn count(&self, state: State) -> usize {
-        self.with_probes.iter().filter(|&&piece| self.state(piece) == state).count()
+    pub fn count_unproven(&self) -> usize {
+        self.with_probes.iter().filter(|&&piece| matches!(self.state(piece), State::Unproven { .. })).count()
     }
 
     pub fn is_open(&self, piece: PieceId) -> bool {

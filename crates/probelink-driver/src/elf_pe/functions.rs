@@ -114,9 +114,11 @@ impl<'e, 'a> Evidence<'e, 'a> {
         }
 
         // The symbol table has not shown it, so the map must.
+        let is_unlisted = !self.lists_locals() && !object.has_exports(function.section);
         let mut possible = Vec::new();
         for &placed in placed.iter().filter(|placed| placed.size == section.size) {
-            if self.has_its_code(candidate, placed.address + start)? {
+            let is_of_another = is_unlisted && self.placement.map.has_symbols_in(placed);
+            if !is_of_another && self.has_its_code(candidate, placed.address + start)? {
                 possible.push(placed);
             }
         }
@@ -130,7 +132,7 @@ impl<'e, 'a> Evidence<'e, 'a> {
         let listed = possible.iter().find(is_listed);
         let alike = placed.iter().filter(|placed| placed.size == section.size).count();
         let has_one_object = self.placement.objects_of(file).len() == 1;
-        let is_only_choice = || Ok::<_, Error>(possible.len() == 1 && !object.has_twin(function)?);
+        let is_only_choice = || Ok::<_, Error>(possible.len() == 1 && !object.has_twin(function, is_unlisted)?);
         Ok(match listed {
             Some(placed) if possible.len() == 1 => live_at(placed.address + start),
             Some(_) => State::Live(None),
@@ -143,11 +145,14 @@ impl<'e, 'a> Evidence<'e, 'a> {
         })
     }
 
+    fn lists_locals(&self) -> bool {
+        matches!(self.placement.map.linker, LinkerKind::Lld | LinkerKind::Mold)
+    }
+
     /// Whether the image or the map would show `function` if it were there.
     fn shows_all(&self, function: &Function) -> bool {
-        let lists_locals = matches!(self.placement.map.linker, LinkerKind::Lld | LinkerKind::Mold);
         let has_all_symbols = !self.line.hides_symbols && !self.symbols.is_empty();
-        !function.name.is_empty() && (has_all_symbols || lists_locals || function.binding != Binding::Local)
+        !function.name.is_empty() && (has_all_symbols || self.lists_locals() || function.binding != Binding::Local)
     }
 
     /// A name and a size mostly tell a section. If they do not, the code must be the function's too.

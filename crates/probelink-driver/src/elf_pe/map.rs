@@ -113,6 +113,12 @@ impl<'m> Map<'m> {
         &rest[..rest.partition_point(|symbol| symbol.address == address)]
     }
 
+    /// Whether a symbol is listed inside a section. Those that a script sets come after its end.
+    pub fn has_symbols_in(&self, section: &InputSection) -> bool {
+        let inside = section.address..section.address + Offset(section.size);
+        self.symbols[section.symbols.clone()].iter().any(|symbol| inside.contains(&symbol.address))
+    }
+
     fn add_section(&mut self, label: &'m [u8], name: &'m [u8], address: Address, size: u64) {
         let file = FileNumber(self.labels.insert_full(label).0);
         self.sections.push(InputSection { file, name, address, size, symbols: self.symbols.len()..self.symbols.len() });

@@ -42,7 +42,7 @@ use crate::error::Error;
 use crate::format::{Finished, Format, Linked, SideFile, Step};
 use crate::inputs::LinkInputs;
 use crate::invocation::Invocation;
-use crate::ledger::{ClosedLedger, State};
+use crate::ledger::ClosedLedger;
 use crate::linker::{PreliminaryRun, Run};
 use crate::scratch::{MAP, Scratch};
 use crate::store::InputStore;
@@ -154,16 +154,16 @@ impl<'a> Format<'a> for ElfOrPe {
         notes::Evidence { image: &image, placement: placement.as_ref(), line, dead_are_marked, files }
             .account(&mut ledger)?;
 
-        let unproven = ledger.count(State::Unproven { is_in_image: true });
+        let unproven = ledger.count_unproven();
         if unproven > 0 {
             // The map shows which linker this is, and the image whether there are records.
             let better = Request::new(line, inputs, map.as_ref().map(|map| map.linker).or(request.linker), records);
             if linked.can_run_again && better.asks_more_than(request) {
                 return Ok(Step::LinkAgain(better));
             }
-            let reason = if map.is_some() { "its map does not tell" } else { "it wrote no map that can be read" };
+            let reason = if map.is_some() { "its map does not tell" } else { "it wrote no map to tell" };
             let message = format!(
-                "{}: {unproven} probes stay as the linker left them, though some may be of code that it dropped: {reason}",
+                "{}: {unproven} probes stay as the linker left them, since {reason} what became of their code",
                 output.display()
             );
             ledger.warnings.push(Warning::new(WarningKind::Unproven, message));

@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use object::read::elf::SectionHeader;
-use object::{Object, ObjectSection, SectionIndex, SectionKind};
+use object::{Object, ObjectSection, ObjectSymbol, SectionIndex, SectionKind};
 use probelink::comdat::pseudo::{ByteOrder, Guid, Reader};
 use probelink::comdat::{self, Piece};
 use probelink::section_names::{DESCRIPTORS, RECORDS};
@@ -74,9 +74,13 @@ pub(crate) struct CodeSection<'a> {
 }
 
 /// What only a few questions need.
+#[derive(Default)]
 struct CodeIndex<'a> {
     /// The sections that look alike in a map.
     alike: HashMap<CodeSection<'a>, Vec<SectionIndex>>,
+    /// The sections that have a symbol which other objects see, and those in which one is strong.
+    with_exports: HashSet<SectionIndex>,
+    with_strong_exports: HashSet<SectionIndex>,
     /// The places of each section's relocations, in order.
     relocations: HashMap<SectionIndex, Vec<u64>>,
 }
@@ -156,7 +160,11 @@ impl<'a> ProbeObject<'a> {
 
     fn code_index(&self) -> &CodeIndex<'a> {
         self.code_index.get_or_init(|| {
-            let mut index = CodeIndex { alike: HashMap::default(), relocations: HashMap::default() };
+            let mut index = CodeIndex::default();
+            for symbol in self.file.symbols().filter(|symbol| !symbol.is_local()) {
+                index.with_exports.extend(symbol.section_index());
+                index.with_strong_exports.extend(symbol.section_index().filter(|_| !symbol.is_weak()));
+            }
             for section in self.file.sections().filter(|section| section.kind() == SectionKind::Text) {
                 // `read` has seen every name.
                 if let Ok(name) = section.name_bytes() {
@@ -175,10 +183,17 @@ impl<'a> ProbeObject<'a> {
         self.code_index().alike.get(&section).map_or(0, Vec::len)
     }
 
-    /// Whether another section could be taken for that of `function`, by its name, its size and its code.
-    pub fn has_twin(&self, function: &Function) -> Result<bool, Error> {
+    pub fn has_exports(&self, section: SectionIndex) -> bool {
+        self.code_index().with_exports.contains(&section)
+    }
+
+    /// Whether another section could be taken for that of `function`: it has the same name, size and code.
+    ///
+    /// With `among_unlisted`, those that any map would list a symbol for do not count.
+    pub fn has_twin(&self, function: &Function, among_unlisted: bool) -> Result<bool, Error> {
         let alike = self.code_index().alike.get(&self.code_section(function.section)?);
-        for &other in alike.into_iter().flatten().filter(|&&other| other != function.section) {
+        let counts = |other: &&SectionIndex| !(among_unlisted && self.code_index().with_strong_exports.contains(other));
+        for &other in alike.into_iter().flatten().filter(counts).filter(|&&other| other != function.section) {
             let code = self.code_of(other)?.get(function.extent.start as usize..);
             if self.matches(function, code.unwrap_or(&[]))? {
                 return Ok(true);

@@ -168,8 +168,11 @@ pub(super) fn account<'r, 'a: 'r>(
             }
         }
     }
+    // lld-link folds equal sections of records as it folds code, whether or not their functions are equal.
+    let may_be_folded: HashSet<&[u8]> =
+        contributions.iter().filter(|_| image.is_pe()).map(|contribution| contribution.bytes).collect();
     for source in absent {
-        if restores {
+        if restores || may_be_folded.contains(source.section.bytes) {
             accountant.enter(&mut ledger, source, false)?;
             continue;
         }

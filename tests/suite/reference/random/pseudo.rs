@@ -44,6 +44,18 @@ fn records_by_owner(file: &[u8]) -> BTreeMap<Guid, BTreeSet<Vec<u8>>> {
     by_owner
 }
 
+/// The weak function of which the COFF symbol `name` is the default.
+fn weak_name(name: &str) -> Option<&str> {
+    Some(name.strip_prefix(".weak.")?.split_once(".default")?.0)
+}
+
+/// The function of each weak default that is all that GNU ld has left of its name in a PE. llvm-profgen overlooks those.
+fn weak_defaults_without_symbol<'f>(file: &object::File<'f>) -> Vec<&'f str> {
+    let defined = file.symbols().filter(|symbol| symbol.section_index().is_some());
+    let names: Vec<&str> = defined.map(|symbol| symbol.name().unwrap()).collect();
+    names.iter().filter_map(|name| weak_name(name)).filter(|name| !names.contains(name)).collect()
+}
+
 /// Requires that each function of the image has the records of one of its copies, and that nothing else has any.
 /// `winners` names the object for the functions whose copies differ.
 fn has_exact_records(work: &Work, winners: &[(&str, &str)], case: &str) {
@@ -52,8 +64,10 @@ fn has_exact_records(work: &Work, winners: &[(&str, &str)], case: &str) {
     let objects = FILES.map(|name| records_by_owner(&work.read(&format!("{name}.o"))));
     let file = object::File::parse(&*image).unwrap();
     let mut by_address = BTreeMap::<u64, BTreeSet<Guid>>::new();
+    let unnamed = weak_defaults_without_symbol(&file);
     for symbol in file.symbols().filter(|symbol| symbol.section_index().is_some()) {
-        let guid = Guid::of(symbol.name_bytes().unwrap());
+        let name = symbol.name().unwrap();
+        let guid = Guid::of(weak_name(name).filter(|name| unnamed.contains(name)).unwrap_or(name).as_bytes());
         if objects.iter().any(|object| object.contains_key(&guid)) {
             by_address.entry(symbol.address()).or_default().insert(guid);
         }
@@ -145,6 +159,7 @@ fn streams(work: &Work) -> Vec<Vec<u8>> {
 fn random_programs_with_pseudo_probes() {
     let mut links = BTreeMap::<&str, usize>::new();
     let mut refusals = 0;
+    let mut without_evidence = 0;
     for seed in seeds(8) {
         let random = &mut Rng::with_seed(seed);
         let work = sources(random);
@@ -156,11 +171,16 @@ fn random_programs_with_pseudo_probes() {
             .find(|file| defines(file, "special"))
             .or(FILES.into_iter().find(|file| defines(file, "usual")));
         let winners = [("hook", hook.unwrap())];
+        // Gives false if the driver says that it lacks evidence, which the caller must then have expected.
         let link = |linker: testkit::Run, case: &str| {
             let finished = linker.words(INPUTS).finish();
+            if finished.code == Some(0) && finished.stderr.contains("stay as the linker left them") {
+                return false;
+            }
             assert!(finished.code == Some(0) && !finished.stderr.contains("probelink"), "{case}: {finished:?}");
             work.probelink("check out").ok();
             has_exact_descriptors(&work, case);
+            true
         };
 
         for (target, format) in [("elf", "ELF"), ("coff", "PE"), ("mingw", "PE")] {
@@ -175,14 +195,30 @@ fn random_programs_with_pseudo_probes() {
                     continue;
                 }
                 let ours = || work.probelink("link --linker").args([program, "--"]).words(&flags);
-                link(ours(), &case);
-                equals_profgen(&work, &case);
+                let is_proven = link(ours(), &case);
+                let image = work.read("out");
+                let unnamed = weak_defaults_without_symbol(&object::File::parse(&*image).unwrap());
+                if !is_proven {
+                    // GNU ld does not say which of two weak defaults prevails.
+                    assert!(BTreeSet::from_iter(&unnamed).len() < unnamed.len(), "{case}");
+                    without_evidence += 2;
+                    continue;
+                }
+                if unnamed.is_empty() {
+                    equals_profgen(&work, &case);
+                }
                 if lto == [""; 5] {
                     has_exact_records(&work, &winners, &case);
                 }
                 let with_symbols = streams(&work);
-                link(ours().arg(stripping), &format!("{case} {stripping}"));
-                assert!(streams(&work) == with_symbols, "{case} {stripping}");
+                if link(ours().arg(stripping), &format!("{case} {stripping}")) {
+                    assert!(streams(&work) == with_symbols, "{case} {stripping}");
+                } else {
+                    // gold lists no static function, so nothing tells one from its twin in a section of the same name.
+                    assert!(program == "ld.gold" && compiled_with.contains("-fno-unique-section-names"), "{case}");
+                    let cautious = streams(&work);
+                    assert!(with_symbols.iter().all(|entry| cautious.contains(entry)), "{case} {stripping}");
+                }
                 *links.entry(format).or_default() += 2;
             }
         }
@@ -191,13 +227,16 @@ fn random_programs_with_pseudo_probes() {
         for linker in [Lld, Ld64, Zig] {
             let flags = some_of(random, if linker == Lld { &["-dead_strip", "--icf=all"] } else { &["-dead_strip"] });
             let case = format!("seed {seed}, {}, {linker:?} {flags}", target.0);
-            link(work.link(linker, Target(target.base()), &flags), &case);
+            assert!(link(work.link(linker, Target(target.base()), &flags), &case), "{case}");
             has_exact_records(&work, &winners, &case);
             *links.entry("Mach-O").or_default() += 1;
         }
     }
     let count = seeds(8).count();
-    assert_eq!((links["ELF"], links["PE"] + refusals, links["Mach-O"]), (8 * count, 10 * count, 3 * count));
-    assert!(refusals <= links["PE"], "{refusals}");
-    println!("links: {links:?}");
+    assert_eq!(
+        (links["ELF"], links["PE"] + refusals + without_evidence, links["Mach-O"]),
+        (8 * count, 10 * count, 3 * count)
+    );
+    assert!(refusals + without_evidence <= links["PE"], "{refusals}, {without_evidence}");
+    println!("links: {links:?}, and {without_evidence} without evidence");
 }
