@@ -78,21 +78,68 @@ fn with_default_signals(work: &Work) -> Run {
     work.run("env").words("--default-signal sh -c").arg("ulimit -c 0; exec \"$0\" \"$@\"").arg(PROBELINK)
 }
 
+/// A link of each format, whose image needs a repair, with a linker that runs `afterwards`.
+fn in_every_format(afterwards: &str) -> Vec<(Run, Work)> {
+    let formats = [
+        ("elf", "ld.lld", "-e entry -o out"),
+        ("coff", "lld-link", "/entry:entry /subsystem:console /out:out"),
+    ];
+    let work = with_linker(afterwards);
+    let mut links = vec![(link(with_default_signals(&work)), work)];
+    for (target, linker, flags) in formats {
+        let work = with_linker(afterwards);
+        let command = with_default_signals(&work).words("link --linker ./linker --").words(flags);
+        let command = command.args(Fixture::named("pseudo").inputs(Target(target))).env("REAL", tools::rust_lld(linker));
+        links.push((command, work));
+    }
+    links
+}
+
+#[test]
+fn after_sigkill_the_old_image_is_still_there_and_the_next_link_cleans_up() {
+    for (command, work) in in_every_format(&format!("[ -e pid ] && exit; {SLOW}")) {
+        work.write("out", "the old image");
+        let mut again = work.run(command.0.get_program()).args(command.0.get_args());
+        again.0.envs(command.0.get_envs().map(|(name, value)| (name, value.unwrap())));
+        let (mut child, helper) = start_slow_link(&work, command);
+        child.kill().unwrap();
+        wait(&mut child);
+        kill_process(helper, Signal::KILL).unwrap();
+        assert_eq!(work.text("out"), "the old image");
+        again.ok();
+        work.probelink("check out").ok();
+        assert_eq!(work.names(), ["linker", "main.o", "out", "pid"]);
+    }
+}
+
+/// macOS kills a program whose file has changed since it was mapped.
+#[test]
+fn the_linkers_file_is_never_changed() {
+    for (command, work) in in_every_format("ln .probelink-*/image/out same-file; cp same-file copy") {
+        command.ok();
+        assert!(work.read("same-file") == work.read("copy"));
+        assert!(work.read("out") != work.read("copy"), "the image needed no repair");
+    }
+}
+
+#[test]
+fn a_link_that_waits_for_another_can_be_ended() {
+    let work = with_linker(SLOW);
+    let (mut first, helper) = start_slow_link(&work, link(with_default_signals(&work)));
+    let mut second = link(with_default_signals(&work)).0.spawn().unwrap();
+    // Time to reach the lock. A signal that came sooner would end it too.
+    std::thread::sleep(Duration::from_millis(500));
+    kill_process(Pid::from_child(&second), Signal::TERM).unwrap();
+    assert_eq!(wait(&mut second).signal(), Some(Signal::TERM.as_raw()));
+    kill_process(helper, Signal::KILL).unwrap();
+    assert!(wait(&mut first).success());
+    assert_eq!(work.sites("out").len(), 3);
+}
+
 #[test]
 fn a_signal_ends_the_linker_and_cleans_up_in_every_format() {
-    let formats =
-        [("elf", "ld.lld", "-e entry -o out"), ("coff", "lld-link", "/entry:entry /subsystem:console /out:out")];
     for signal in [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM] {
-        let work = with_linker(SLOW);
-        let mut links = vec![(link(with_default_signals(&work)), work)];
-        for (target, linker, flags) in formats {
-            let work = with_linker(SLOW);
-            let command = with_default_signals(&work).words("link --linker ./linker --").words(flags);
-            let command =
-                command.args(Fixture::named("pseudo").inputs(Target(target))).env("REAL", tools::rust_lld(linker));
-            links.push((command, work));
-        }
-        for (command, work) in links {
+        for (command, work) in in_every_format(SLOW) {
             let (mut child, helper) = start_slow_link(&work, command);
             kill_process(Pid::from_child(&child), signal).unwrap();
             assert_eq!(wait(&mut child).signal(), Some(signal.as_raw()));

@@ -221,3 +221,23 @@ fn check_finds_what_the_kernel_would_refuse() {
     }
     work.probelink("check main.o").refuses(&["not a linked Mach-O image"]);
 }
+
+/// The bytes between the load commands and the first section.
+fn header_padding(image: &[u8]) -> u64 {
+    use object::{Object, ObjectSection};
+    const HEADER_SIZE: u64 = 32;
+    let commands_size = u32::from_le_bytes(*image[20..].first_chunk().unwrap());
+    let file = object::File::parse(image).unwrap();
+    let first = file.sections().filter_map(|section| section.file_range()).map(|(start, _)| start).min().unwrap();
+    first - HEADER_SIZE - u64::from(commands_size)
+}
+
+#[test]
+fn signing_leaves_the_padding_that_was_asked_for() {
+    let work = basic();
+    for flags in ["", "-headerpad 0", "-headerpad 1000", "-headerpad 0x230", "-headerpad_max_install_names"] {
+        work.run(RustLld.program()).args(RustLld.arguments(ARM64, flags)).words("main.o -o bare").ok();
+        work.link(RustLld, ARM64, flags).arg("main.o").ok();
+        assert_eq!(header_padding(&work.read("out")), header_padding(&work.read("bare")), "{flags}");
+    }
+}

@@ -4,6 +4,7 @@ mod apply;
 mod backend;
 mod check;
 mod damage;
+mod deprecated;
 mod dtrace;
 mod failure;
 mod large;

@@ -104,5 +104,5 @@ fn random_programs_through_each_linker() {
     }
     assert_eq!(links + zig_crashes, seeds(10).count() * 18 + links_without_lto);
     assert!(zig_crashes <= links / 5, "{zig_crashes}");
-    println!("{links} Mach-O links");
+    println!("links: {links} of Mach-O");
 }

@@ -218,7 +218,7 @@ fn random_programs_with_notes() {
         for linker in LINKERS.into_iter().chain(LINKERS) {
             // lld has no plug-in for gcc's LTO.
             let linker = if linker == "lld" && is_gcc && !lto.is_empty() { "mold" } else { linker };
-            let kind = random.choice(["-pie", "-pie", "-shared", "-no-pie"]).unwrap();
+            let kind = random.choice(["-pie", "-pie", "-shared -Wl,-soname,out", "-no-pie"]).unwrap();
             let collecting = some_of(random, &["-Wl,--gc-sections"]);
             let folding = if linker == "bfd" { String::new() } else { some_of(random, &["-Wl,--icf=all"]) };
             let symbols = random.choice(["", "", "-s", "-Wl,-x", "-Wl,--emit-relocs"]).unwrap();
@@ -253,5 +253,5 @@ fn random_programs_with_notes() {
     }
     assert_eq!(links + refusals, seeds(10).count() * 2 * LINKERS.len());
     assert!(refusals <= links / 3, "{refusals}");
-    println!("{links} ELF links");
+    println!("links: {links} of ELF");
 }
