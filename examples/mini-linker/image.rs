@@ -7,7 +7,7 @@ use probelink::comdat::{Alignment, OutputSection};
 use probelink::{Address, GeneratedSection, Offset};
 
 const BASE: u64 = 0x1_0000_0000;
-/// The page size, and the room for the header.
+/// The page size, and the space for the header.
 const PAGE: u64 = 0x4000;
 const TEXT: &[u8] = b"__TEXT";
 const CODE_FLAGS: u32 = 0x8000_0400;

@@ -107,12 +107,15 @@ fn refusals_say_why_and_write_nothing() {
 #[test]
 fn each_system_gets_its_own_macros() {
     let work = Work::default();
-    work.write("in folder/kind.h", "#ifdef __SUNW_D_VERSION\n#define KIND long\n#else\n#define KIND short\n#endif\n");
+    work.write(
+        "in directory/kind.h",
+        "#ifdef __SUNW_D_VERSION\n#define KIND long\n#else\n#define KIND short\n#endif\n",
+    );
     let provider = "#!/usr/sbin/dtrace -Cs\n#include \"kind.h\"\nprovider p { probe both(KIND);\n#ifdef __APPLE__\n\
         probe apple(mach_port_t);\n#endif\n#ifdef __linux__\nprobe epoll(ONLY_LINUX);\n#endif\n};\n\
         #pragma D attributes Stable/Stable/ISA provider other args\n";
-    work.write("in folder/p.d", provider);
-    let command = || work.probelink("dtrace -C -h -s").arg("in folder/p.d");
+    work.write("in directory/p.d", provider);
+    let command = || work.probelink("dtrace -C -h -s").arg("in directory/p.d");
     command().arg("-DONLY_LINUX=off_t").ok();
     let header = work.text("p.h");
     let (apple, elf) = header.split_once("#else /* __ELF__ */").unwrap();
@@ -127,7 +130,7 @@ fn each_system_gets_its_own_macros() {
 
     let finished = command().finish();
     assert_eq!(finished.code, Some(0));
-    assert!(finished.stderr.contains("will not compile for Linux: in folder/p.d:8:13"), "{}", finished.stderr);
+    assert!(finished.stderr.contains("will not compile for Linux: in directory/p.d:8:13"), "{}", finished.stderr);
     assert!(work.text("p.h").starts_with(apple) && work.text("p.h").contains("#error \"probelink"));
 }
 

@@ -10,7 +10,7 @@ use testkit::{Fixture, Run, Target, Work, tools, wait};
 
 use crate::{ARM64, PROBELINK, Product};
 
-/// A folder in which `linker` links truly and then runs `afterwards`.
+/// A directory in which `linker` links truly and then runs `afterwards`.
 fn with_linker(afterwards: &str) -> Work {
     let work = Work::with(Fixture::named("basic").inputs(ARM64));
     work.script("linker", &format!("\"$REAL\" \"$@\"\n{afterwards}"));
@@ -80,16 +80,15 @@ fn with_default_signals(work: &Work) -> Run {
 
 /// A link of each format, whose image needs a repair, with a linker that runs `afterwards`.
 fn in_every_format(afterwards: &str) -> Vec<(Run, Work)> {
-    let formats = [
-        ("elf", "ld.lld", "-e entry -o out"),
-        ("coff", "lld-link", "/entry:entry /subsystem:console /out:out"),
-    ];
+    let formats =
+        [("elf", "ld.lld", "-e entry -o out"), ("coff", "lld-link", "/entry:entry /subsystem:console /out:out")];
     let work = with_linker(afterwards);
     let mut links = vec![(link(with_default_signals(&work)), work)];
     for (target, linker, flags) in formats {
         let work = with_linker(afterwards);
         let command = with_default_signals(&work).words("link --linker ./linker --").words(flags);
-        let command = command.args(Fixture::named("pseudo").inputs(Target(target))).env("REAL", tools::rust_lld(linker));
+        let command =
+            command.args(Fixture::named("pseudo").inputs(Target(target))).env("REAL", tools::rust_lld(linker));
         links.push((command, work));
     }
     links
@@ -191,7 +190,7 @@ fn a_full_disk_leaves_nothing() {
 }
 
 #[test]
-fn links_in_one_folder_do_not_collide() {
+fn links_in_one_directory_do_not_collide() {
     let work = with_linker("");
     let outputs = ["a", "b", "same", "same", "same"];
     let children = outputs.map(|output| link(work.run(PROBELINK)).args(["-o", output]).0.spawn().unwrap());

@@ -97,7 +97,7 @@ fn a_link_without_probes_is_the_linkers_own() {
 }
 
 #[test]
-fn the_output_depends_on_neither_threads_nor_folders() {
+fn the_output_depends_on_neither_threads_nor_directories() {
     let images = ["1", "7"].map(|threads| {
         let work = Work::with(Fixture::named("thin-lto").inputs(ARM64));
         let link = work.link(RustLld, ARM64, "main.o step.o").env("RAYON_NUM_THREADS", threads);

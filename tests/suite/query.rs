@@ -61,9 +61,10 @@ fn lines_and_addresses_are_each_others_inverse() {
     let lines_inside =
         |depth| rows(format!("inlinee-lines {} {depth}", first["address"])).into_iter().map(|row| row["line"].clone());
     assert!(
-        lines_inside(0).all(|own| [0, line - 1, line].map(Value::from).contains(&own)) && lines_inside(0).count() >= 2
+        lines_inside(0).all(|found| [0, line - 1, line].map(Value::from).contains(&found))
+            && lines_inside(0).count() >= 2
     );
-    assert!(lines_inside(1).any(|own| own == line_of("quantity <= stock")));
+    assert!(lines_inside(1).any(|found| found == line_of("quantity <= stock")));
     work.probelink(&format!("query out inlinee-lines {} 2", first["address"])).refuses(&["only 2 frames"]);
 }
 
@@ -79,7 +80,10 @@ fn files_source_functions_and_units() {
     assert_eq!(work.json("query out files SHOP.C --match-case")["files"], json!([]));
     assert_eq!(work.json("query out units")["units"], json!([{"name": "shop.c", "folder": "/src"}]));
     assert_eq!(
-        items(&work.json("query out functions")["functions"]).iter().map(|own| text(&own["name"])).collect::<Vec<_>>(),
+        items(&work.json("query out functions")["functions"])
+            .iter()
+            .map(|function| text(&function["name"]))
+            .collect::<Vec<_>>(),
         ["order", "main"]
     );
 }

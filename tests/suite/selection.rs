@@ -18,8 +18,11 @@ fn ours(files: &[Vec<u8>], rules: Rules, names: &[&str]) -> Result<Vec<Vec<u8>>,
     let layout = pass.plan(&Liveness::all(&pass))?.layout()?;
     let fill = |name: &&str| {
         let mut bytes = Vec::new();
-        for &id in
-            layout.sections().iter().filter(|own| own.name.section == name.as_bytes()).flat_map(|own| &own.pieces)
+        for &id in layout
+            .sections()
+            .iter()
+            .filter(|section| section.name.section == name.as_bytes())
+            .flat_map(|section| &section.pieces)
         {
             bytes.resize(layout.place(id).unwrap().offset.0 as usize, 0);
             bytes.extend(objects[id.object.0 as usize][id.piece].contents);

@@ -20,7 +20,7 @@ fn frames(work: &Work, image: &str, count: usize) -> Vec<Value> {
     let of_answer = |line: &str| {
         let answer: Value = serde_json::from_str(line).unwrap();
         let known = items(&answer["Symbol"]).iter().filter(|frame| frame["FileName"] != "");
-        known.map(|own| json!([own["FunctionName"], own["FileName"], own["Line"], own["Column"]])).collect()
+        known.map(|frame| json!([frame["FunctionName"], frame["FileName"], frame["Line"], frame["Column"]])).collect()
     };
     printed.lines().map(of_answer).collect()
 }

@@ -13,9 +13,15 @@ fn lossy(bytes: &[u8]) -> String {
 
 fn label(objects: &[Object], id: PieceId) -> String {
     let object = &objects[id.object.0 as usize];
-    let symbol = object.definitions().iter().rfind(|own| own.piece == id.piece && !own.name.starts_with(b"ltmp"));
+    let symbol = object
+        .definitions()
+        .iter()
+        .rfind(|definition| definition.piece == id.piece && !definition.name.starts_with(b"ltmp"));
     let described = object.descriptors().iter().find(|entry| entry.0 == id.piece).map(|entry| entry.1.name);
-    let name = symbol.map(|own| own.name).or(described).map_or(String::new(), |name| format!(" {}", lossy(name)));
+    let name = symbol
+        .map(|definition| definition.name)
+        .or(described)
+        .map_or(String::new(), |name| format!(" {}", lossy(name)));
     format!("{} {}{name}", object.name(), lossy(object[object[id.piece].section].name))
 }
 
@@ -99,7 +105,7 @@ fn snapshots_of_plans() {
             assert!(described.is_err() || fixture.directive("refused").is_empty(), "{} was accepted", fixture.name());
             described.unwrap_or_else(|error| writeln!(out, "error: {error}").unwrap());
         }
-        insta::with_settings!({snapshot_path => &fixture.folder, prepend_module_to_snapshot => false, omit_expression => true}, {
+        insta::with_settings!({snapshot_path => &fixture.directory, prepend_module_to_snapshot => false, omit_expression => true}, {
             insta::assert_snapshot!("plan", out);
         });
     }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use testkit::{Work, files_in, run};
 
 /// Unpacks the upstream source of a Debian package, with private lists so that the system's stay as they are.
-pub fn debian_source(package: &str, folder: &Path) -> Result<()> {
+pub fn debian_source(package: &str, directory: &Path) -> Result<()> {
     let work = Work::default();
     let sources = fs::read_to_string("/etc/apt/sources.list.d/debian.sources")?;
     work.write("parts/debian.sources", sources.replace("Types: deb\n", "Types: deb-src\n"));
@@ -20,11 +20,11 @@ pub fn debian_source(package: &str, folder: &Path) -> Result<()> {
     let download = work.run("apt-get").args(&options).words("source --download-only --tar-only");
     download.arg(format!("{package}/{}", release.trim())).text()?;
     let upstream = files_in(&work.path(""), "").into_iter().find(|path| path.to_string_lossy().contains(".orig.tar."));
-    fs::create_dir_all(folder)?;
+    fs::create_dir_all(directory)?;
     run("tar")
         .arg("-xf")
         .arg(upstream.context("no upstream archive")?)
         .arg("--strip-components=1")
-        .inside(folder)
+        .inside(directory)
         .show()
 }

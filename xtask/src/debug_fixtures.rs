@@ -23,12 +23,12 @@ const SHADERS: [(&str, &str, &str); 9] = [
 
 pub fn shaders() -> Result<()> {
     install::parts(&["dxc"])?;
-    let folder = repository("tests/shaders");
-    _ = fs::remove_dir_all(folder.join("built"));
-    fs::create_dir(folder.join("built"))?;
+    let directory = repository("tests/shaders");
+    _ = fs::remove_dir_all(directory.join("built"));
+    fs::create_dir(directory.join("built"))?;
     for (source, name, flags) in SHADERS {
         let compiler = run("python3").arg(repository("tests/kit/dxc.py")).arg(tools::installed("dxc/libdxcompiler.so"));
-        compiler.args([format!("{source}.hlsl"), format!("built/{name}")]).words(flags).inside(&folder).text()?;
+        compiler.args([format!("{source}.hlsl"), format!("built/{name}")]).words(flags).inside(&directory).text()?;
     }
     Ok(())
 }

@@ -22,17 +22,17 @@ const PACKAGE_FILES: [(&str, &str); 3] = [
 ];
 const SONAME: &str = if cfg!(target_vendor = "apple") { "libprobelink.0.dylib" } else { "libprobelink.so.0" };
 
-/// The folder that becomes the archive.
+/// The directory that becomes the archive.
 struct Tree {
     root: PathBuf,
     version: String,
 }
 
 impl Tree {
-    /// A path in it, whose folder exists.
+    /// A path in it, whose directory exists.
     fn place(&self, path: &str) -> Result<PathBuf> {
         let path = self.root.join(path);
-        fs::create_dir_all(path.parent().context("no folder")?)?;
+        fs::create_dir_all(path.parent().context("no directory")?)?;
         Ok(path)
     }
 
@@ -60,10 +60,10 @@ impl Tree {
         fs::copy(built(&format!("release/libprobelink_c{DLL_SUFFIX}")), self.place(&format!("lib/{SONAME}"))?)?;
         symlink(SONAME, self.place(&format!("lib/libprobelink{DLL_SUFFIX}"))?)?;
         self.add_static_library()?;
-        for (name, folder) in PACKAGE_FILES {
+        for (name, directory) in PACKAGE_FILES {
             let text = fs::read_to_string(repository("crates/probelink-c/package").join(name))?;
             let text = text.replace("@VERSION@", &self.version).replace("@SONAME@", SONAME);
-            fs::write(self.place(&format!("{folder}/{name}"))?, text)?;
+            fs::write(self.place(&format!("{directory}/{name}"))?, text)?;
         }
         Ok(())
     }
@@ -120,22 +120,22 @@ pub fn archive() -> Result<PathBuf> {
     Ok(archive)
 }
 
-/// Unpacks a fresh archive into `unpacked` in the build folder, and builds `examples/lld-host` against it in `build`
+/// Unpacks a fresh archive into `unpacked` in the build directory, and builds `examples/lld-host` against it in `build`
 /// there.
 pub fn unpack_with_host() -> Result<PathBuf> {
-    let folder = built("unpacked");
-    _ = fs::remove_dir_all(&folder);
-    fs::create_dir_all(&folder)?;
-    run("tar").arg("-xzf").arg(archive()?).arg("--strip-components=1").inside(&folder).text()?;
+    let directory = built("unpacked");
+    _ = fs::remove_dir_all(&directory);
+    fs::create_dir_all(&directory)?;
+    run("tar").arg("-xzf").arg(archive()?).arg("--strip-components=1").inside(&directory).text()?;
     let llvm = run("llvm-config-22").arg("--prefix").text()?;
-    let prefixes = format!("-DCMAKE_PREFIX_PATH={};{}", folder.display(), llvm.trim());
+    let prefixes = format!("-DCMAKE_PREFIX_PATH={};{}", directory.display(), llvm.trim());
     run("cmake")
         .arg("-S")
         .arg(repository("examples/lld-host"))
         .words("-B build")
         .arg(prefixes)
-        .inside(&folder)
+        .inside(&directory)
         .text()?;
-    run("cmake").words("--build build --parallel 2 --target lld-host lld-bare").inside(&folder).text()?;
-    Ok(folder)
+    run("cmake").words("--build build --parallel 2 --target lld-host lld-bare").inside(&directory).text()?;
+    Ok(directory)
 }

@@ -19,15 +19,15 @@ fn link_image(fixture: &Fixture, target: Target) -> Result<()> {
             (run(tools::installed("aix-ld/ld")).arg(width).words("-e entry -bnogc -o image"), 4)
         }
     };
-    let folder = fixture.built(target, "");
-    linker.args(fixture.inputs(target).iter().map(|input| name_of(input))).inside(&folder).text()?;
-    let bytes = fs::read(folder.join("image"))?;
+    let directory = fixture.built(target, "");
+    linker.args(fixture.inputs(target).iter().map(|input| name_of(input))).inside(&directory).text()?;
+    let bytes = fs::read(directory.join("image"))?;
     let file = object::File::parse(&*bytes)?;
     let code = file.sections().filter(|section| section.kind() == SectionKind::Text);
     let addresses = code.flat_map(|section| (section.address()..section.address() + section.size()).step_by(step));
     let requests: String = addresses.map(|address| format!("{address:#x}\n")).collect();
-    let answers = run("llvm-symbolizer-22").words("--obj=image -a -p").input(requests).inside(&folder).text()?;
-    Ok(fs::write(folder.join("symbolizer.txt"), answers)?)
+    let answers = run("llvm-symbolizer-22").words("--obj=image -a -p").input(requests).inside(&directory).text()?;
+    Ok(fs::write(directory.join("symbolizer.txt"), answers)?)
 }
 
 fn build(fixture: &Fixture) -> Result<()> {
@@ -41,12 +41,12 @@ fn build(fixture: &Fixture) -> Result<()> {
 }
 
 fn build_example() -> Result<()> {
-    let folder = repository("examples/shop");
-    let work = Work::with([folder.join("shop.c")]);
-    real::write_header(&folder.join("shop.d"), &work.path("shop.h"))?;
+    let directory = repository("examples/shop");
+    let work = Work::with([directory.join("shop.c")]);
+    real::write_header(&directory.join("shop.d"), &work.path("shop.h"))?;
     let compiler = Target("arm64").compiler().inside(work.path("")).words("-gdwarf-5 -gembed-source -isystem");
     let hidden = format!("-ffile-prefix-map={}=/sdk", tools::macos_headers().display());
-    compiler.arg(tools::macos_headers()).arg(hidden).words("shop.c -o").arg(folder.join("shop.o")).text().map(drop)
+    compiler.arg(tools::macos_headers()).arg(hidden).words("shop.c -o").arg(directory.join("shop.o")).text().map(drop)
 }
 
 pub fn rebuild(names: &[String]) -> Result<()> {

@@ -19,9 +19,9 @@ fn read_all(paths: impl IntoIterator<Item = PathBuf>) -> Result<Vec<Vec<u8>>> {
 }
 
 fn fixture_files() -> Result<Vec<Vec<u8>>> {
-    let folders =
-        Fixture::all().into_iter().flat_map(|fixture| files_in(&fixture.folder, "")).filter(|path| path.is_dir());
-    read_all(folders.flat_map(|folder| files_in(&folder, "")).filter(|path| !name_of(path).ends_with(".txt")))
+    let directories =
+        Fixture::all().into_iter().flat_map(|fixture| files_in(&fixture.directory, "")).filter(|path| path.is_dir());
+    read_all(directories.flat_map(|directory| files_in(&directory, "")).filter(|path| !name_of(path).ends_with(".txt")))
 }
 
 /// Mach-O images with DOF, thunks and pseudo probes.
@@ -39,10 +39,10 @@ fn images() -> Result<Vec<Vec<u8>>> {
 }
 
 fn shaders() -> Result<Vec<Vec<u8>>> {
-    let folder = repository("tests/shaders/built");
-    let mut files = read_all(files_in(&folder, ".dxil"))?;
+    let directory = repository("tests/shaders/built");
+    let mut files = read_all(files_in(&directory, ".dxil"))?;
     // The container in a PDB has the sources, and the compiler writes it into adjacent blocks.
-    for pdb in read_all(files_in(&folder, ".pdb"))? {
+    for pdb in read_all(files_in(&directory, ".pdb"))? {
         files.extend(pdb.windows(4).position(|window| window == b"DXBC").map(|start| pdb[start..].to_vec()));
     }
     Ok(files)

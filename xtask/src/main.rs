@@ -53,9 +53,9 @@ enum Task {
         #[arg(long, default_value = "300")]
         seconds: u32,
     },
-    /// Build the release archive, in the `dist` folder of the build folder
+    /// Build the release archive, in the `dist` directory of the build directory
     Dist {
-        /// Also unpack it in the `unpacked` folder there, and build examples/lld-host against it
+        /// Also unpack it in the `unpacked` directory there, and build examples/lld-host against it
         #[arg(long)]
         unpack: bool,
     },

@@ -15,25 +15,25 @@ const MACOS_HOST: &str = "--host=aarch64-apple-darwin --build=x86_64-linux-gnu A
 /// A copy of a project's sources, and the tools to build it with.
 struct Build {
     installation: Installation,
-    folder: PathBuf,
+    directory: PathBuf,
 }
 
 impl Build {
     fn of(project: &str) -> Result<Self> {
         install::parts(&[project])?;
         let installation = Installation::of(&built("debug/probelink"));
-        let folder = installation.path(project);
-        installation.run("cp").arg("-a").arg(tools::installed(project)).arg(&folder).text()?;
-        Ok(Self { installation, folder })
+        let directory = installation.path(project);
+        installation.run("cp").arg("-a").arg(tools::installed(project)).arg(&directory).text()?;
+        Ok(Self { installation, directory })
     }
 
     fn run(&self, program: impl AsRef<Path>) -> Run {
-        self.installation.run(program.as_ref()).inside(&self.folder)
+        self.installation.run(program.as_ref()).inside(&self.directory)
     }
 
     /// Unoptimised, which takes a fraction of the time.
     fn configure(&self, compiler: &str, flags: &str) -> Result<()> {
-        self.run(self.folder.join("configure"))
+        self.run(self.directory.join("configure"))
             .arg(format!("CC={compiler}"))
             .args(["CFLAGS=-O0", "OPT=-DNDEBUG -fwrapv"])
             .words(flags)

@@ -12,8 +12,10 @@ use crate::debian::debian_source;
 
 const GOOGLETEST: &str = "/usr/src/googletest";
 
-fn compile_all(sources: &[PathBuf], folder: &Path, compiler: impl Fn() -> Run + Sync) -> Result<()> {
-    sources.par_iter().try_for_each(|source| compiler().words("-w -O2 -c").arg(source).inside(folder).text().map(drop))
+fn compile_all(sources: &[PathBuf], directory: &Path, compiler: impl Fn() -> Run + Sync) -> Result<()> {
+    sources
+        .par_iter()
+        .try_for_each(|source| compiler().words("-w -O2 -c").arg(source).inside(directory).text().map(drop))
 }
 
 pub fn write_header(provider_file: &Path, header: &Path) -> Result<()> {
@@ -26,15 +28,15 @@ fn defines(prefix: &str, names: &str) -> Vec<String> {
 }
 
 /// The portable part of Tcl 8.6, with a header from our own generator.
-pub fn tcl(folder: &Path, flags: &str) -> Result<()> {
-    debian_source("tcl8.6", &folder.join("source"))?;
-    write_header(&folder.join("source/generic/tclDTrace.d"), &folder.join("tclDTrace.h"))?;
+pub fn tcl(directory: &Path, flags: &str) -> Result<()> {
+    debian_source("tcl8.6", &directory.join("source"))?;
+    write_header(&directory.join("source/generic/tclDTrace.d"), &directory.join("tclDTrace.h"))?;
     let left_out = ["Test", "StubLib", "PkgConfig", "UniData", "Zlib", "Main", "LoadNone"];
-    let mut sources = files_in(&folder.join("source/generic"), ".c");
+    let mut sources = files_in(&directory.join("source/generic"), ".c");
     sources.retain(|source| {
         name_of(source).starts_with("tcl") && !left_out.iter().any(|part| name_of(source).contains(part))
     });
-    compile_all(&sources, folder, || {
+    compile_all(&sources, directory, || {
         run("clang-22")
             .words(flags)
             .words("-I. -Isource/generic -Isource/unix -Isource/libtommath -isystem")
@@ -46,7 +48,7 @@ pub fn tcl(folder: &Path, flags: &str) -> Result<()> {
 }
 
 /// googletest, googlemock and the first eight samples.
-fn googletest(folder: &Path, compiler: impl Fn() -> Run + Sync) -> Result<()> {
+fn googletest(directory: &Path, compiler: impl Fn() -> Run + Sync) -> Result<()> {
     let root = Path::new(GOOGLETEST);
     let parts = ["googlemock/src", "googletest/src", "googletest/samples"];
     let mut sources = parts.map(|part| files_in(&root.join(part), ".cc")).concat();
@@ -54,17 +56,17 @@ fn googletest(folder: &Path, compiler: impl Fn() -> Run + Sync) -> Result<()> {
     sources.retain(|source| !left_out.iter().any(|part| name_of(source).contains(part)));
     let includes = ["googletest", "googletest/include", "googlemock", "googlemock/include"]
         .map(|part| format!("-I{GOOGLETEST}/{part}"));
-    compile_all(&sources, folder, || {
+    compile_all(&sources, directory, || {
         compiler().words("-std=c++17 -gline-tables-only -fpseudo-probe-for-profiling").args(&includes)
     })
 }
 
 /// With the C++ library's headers from zig, which configures them by flags.
-pub fn googletest_for_macos(folder: &Path) -> Result<()> {
+pub fn googletest_for_macos(directory: &Path) -> Result<()> {
     let builtin = PathBuf::from(run("clang-22").arg("-print-resource-dir").text()?.trim()).join("include");
     let [library, abi] = ["libcxx", "libcxxabi"].map(|part| tools::installed(&format!("zig/lib/zig/{part}/include")));
     let includes = [library, abi, builtin, tools::macos_headers()];
-    googletest(folder, || {
+    googletest(directory, || {
         run(tools::clang23())
             .words("-target arm64-apple-macos13 -nostdinc")
             .args(includes.iter().flat_map(|include| [Path::new("-isystem"), include]))
@@ -84,6 +86,6 @@ pub fn googletest_for_macos(folder: &Path) -> Result<()> {
     })
 }
 
-pub fn googletest_for_linux(folder: &Path) -> Result<()> {
-    googletest(folder, || run("clang-22").arg("-ffunction-sections"))
+pub fn googletest_for_linux(directory: &Path) -> Result<()> {
+    googletest(directory, || run("clang-22").arg("-ffunction-sections"))
 }

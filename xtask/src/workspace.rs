@@ -9,7 +9,7 @@ pub(crate) fn cargo(words: &str) -> Run {
     run(std::env::var_os("CARGO").unwrap_or("cargo".into())).inside(repository("")).words(words)
 }
 
-/// A path in cargo's build folder.
+/// A path in cargo's build directory.
 pub(crate) fn built(path: &str) -> PathBuf {
     repository("").join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into())).join(path)
 }

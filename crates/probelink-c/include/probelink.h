@@ -107,9 +107,9 @@ typedef enum probelink_warning {
 
 // What becomes of a piece.
 typedef enum probelink_fate {
-    // It needs room in the output.
+    // It needs space in the output.
     PROBELINK_FATE_KEPT = 0,
-    // It shares the room of another piece.
+    // It shares the space of another piece.
     PROBELINK_FATE_FOLDED = 1,
     // Another copy won.
     PROBELINK_FATE_LOST = 2,
@@ -154,7 +154,7 @@ typedef struct probelink_linker {
     const char *(*variable)(void *context, const char *name);
     // Passed to both callbacks.
     void *context;
-    // A folder in which to write the exact pseudo-probe streams. May be null.
+    // A directory in which to write the exact pseudo-probe streams. May be null.
     const char *profile_dir;
 } probelink_linker;
 
@@ -199,7 +199,7 @@ typedef struct probelink_piece {
     uint64_t section_offset;
     // Its bytes, inside those that the host gave. Zero-filled pieces have none.
     struct probelink_bytes contents;
-    // The room that it takes.
+    // The space that it takes.
     uint64_t length;
     // Its alignment in bytes.
     uint64_t alignment;
@@ -245,7 +245,7 @@ typedef struct probelink_section {
     const char *name;
     // Its Mach-O type and attributes.
     uint32_t flags;
-    // The room that it takes.
+    // The space that it takes.
     uint64_t length;
     // Its alignment in bytes.
     uint64_t alignment;
@@ -289,8 +289,8 @@ void probelink_string_free(char *string);
 // Does a whole Mach-O, ELF or PE link, with working probes. On failure no new image is left behind.
 //
 // It starts no process, installs no signal handler, reads no environment variable and prints nothing. It works in a
-// temporary folder beside the output, and on threads that have ended when it returns. Relative paths start at the
-// current folder, which must not change meanwhile.
+// temporary directory beside the output, and on threads that have ended when it returns. Relative paths start at the
+// current directory, which must not change meanwhile.
 enum probelink_status probelink_link(const struct probelink_linker *linker,
                                      const struct probelink_options *options,
                                      struct probelink_error **error);

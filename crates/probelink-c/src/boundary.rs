@@ -19,7 +19,7 @@ pub(crate) unsafe fn guard(error: *mut *mut probelink_error, body: impl FnOnce()
     let failure = catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(internal).err();
     let status = failure.as_ref().map_or(PROBELINK_OK, probelink_error::status);
     if !error.is_null() {
-        // SAFETY: it is not null, so the caller has made room.
+        // SAFETY: it is not null, so the caller has made space.
         unsafe { error.write(failure.map_or(std::ptr::null_mut(), |failure| Box::into_raw(Box::new(failure)))) };
     }
     status
@@ -63,7 +63,7 @@ pub(crate) unsafe fn give<T>(output: *mut T, name: &str, value: impl FnOnce() ->
     if output.is_null() {
         return Err(null(name));
     }
-    // SAFETY: it is not null, so the caller has made room.
+    // SAFETY: it is not null, so the caller has made space.
     unsafe { output.write(value()?) };
     Ok(())
 }
@@ -93,7 +93,7 @@ pub(crate) unsafe fn read_sized<T: Copy>(pointer: *const T, name: &str) -> Resul
 
 /// Fills a struct that can grow. `value` gets the size, so that the caller can use the struct again.
 pub(crate) unsafe fn give_sized<T>(output: *mut T, name: &str, value: impl FnOnce(usize) -> Result<T>) -> Result<()> {
-    // SAFETY: the struct has room for a `T`.
+    // SAFETY: the struct has space for a `T`.
     unsafe {
         let size = declared_size(output, name)?;
         give(output, name, || value(size))

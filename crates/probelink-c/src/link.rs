@@ -56,7 +56,7 @@ pub struct probelink_linker {
     pub variable: Option<unsafe extern "C" fn(context: *mut c_void, name: *const c_char) -> *const c_char>,
     /// Passed to both callbacks.
     pub context: *mut c_void,
-    /// A folder in which to write the exact pseudo-probe streams. May be null.
+    /// A directory in which to write the exact pseudo-probe streams. May be null.
     pub profile_dir: *const c_char,
 }
 
@@ -131,8 +131,8 @@ unsafe fn describe(linker: &probelink_linker, options: &probelink_options) -> Re
 /// Does a whole Mach-O, ELF or PE link, with working probes. On failure no new image is left behind.
 ///
 /// It starts no process, installs no signal handler, reads no environment variable and prints nothing. It works in a
-/// temporary folder beside the output, and on threads that have ended when it returns. Relative paths start at the
-/// current folder, which must not change meanwhile.
+/// temporary directory beside the output, and on threads that have ended when it returns. Relative paths start at the
+/// current directory, which must not change meanwhile.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn probelink_link(
     linker: *const probelink_linker,

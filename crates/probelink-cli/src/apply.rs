@@ -36,7 +36,7 @@ fn patch_slice<'a>(files: &'a Files, path: &Path, bytes: &'a [u8]) -> Result<Cow
     let members = files.members(path, bytes)?;
     let patched: Vec<_> = members.par_iter().map(|member| probelink::apply(&member.label, member.bytes)).collect();
     let patched = patched.into_iter().collect::<Result<Vec<_>, _>>()?;
-    // A thin archive names its members from its own folder, so a copy elsewhere must hold them.
+    // A thin archive names its members from its own directory, so a copy elsewhere must hold them.
     if is_unchanged(&patched) && !bytes.starts_with(b"!<thin>") {
         return Ok(Cow::Borrowed(bytes));
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use clap_mangen::Man;
 use probelink_files::os::link_program;
-use probelink_files::{At, folder_of, is_self};
+use probelink_files::{At, directory_of, is_self};
 
 use crate::names::NAMES;
 use crate::output::Out;
@@ -14,8 +14,8 @@ use crate::symbolize::LLVM_NAME;
 
 #[derive(clap::Args)]
 pub struct Names {
-    /// The folder for the links [default: that of this program]
-    folder: Option<PathBuf>,
+    /// The directory for the links [default: that of this program]
+    directory: Option<PathBuf>,
     /// Also create `llvm-symbolizer`, the name that the sanitizers and pprof look for
     #[arg(long)]
     llvm_symbolizer: bool,
@@ -26,18 +26,18 @@ pub struct Completions {
     shell: clap_complete::Shell,
 }
 
-pub fn names(Names { folder, llvm_symbolizer }: &Names, out: &mut Out) -> Result<()> {
+pub fn names(Names { directory, llvm_symbolizer }: &Names, out: &mut Out) -> Result<()> {
     let program = std::env::current_exe()?.canonicalize()?;
-    // A link by name alone survives a move of the whole folder.
-    let target = program.file_name().filter(|_| folder.is_none()).map_or(program.clone(), PathBuf::from);
-    let folder = folder.as_deref().unwrap_or(folder_of(&program));
+    // A link by name alone survives a move of the whole directory.
+    let target = program.file_name().filter(|_| directory.is_none()).map_or(program.clone(), PathBuf::from);
+    let directory = directory.as_deref().unwrap_or(directory_of(&program));
     let names = NAMES.map(|(name, _)| name).into_iter().chain(llvm_symbolizer.then_some(LLVM_NAME));
-    let links: Vec<_> = names.map(|name| folder.join(name)).collect();
+    let links: Vec<_> = names.map(|name| directory.join(name)).collect();
     let is_ours = |link: &PathBuf| link.canonicalize().is_ok_and(|found| found == program);
     if let Some(other) = links.iter().find(|link| link.symlink_metadata().is_ok() && !is_ours(link)) {
-        bail!("{} exists and is not this program; remove it or name another folder", other.display());
+        bail!("{} exists and is not this program; remove it or name another directory", other.display());
     }
-    std::fs::create_dir_all(folder).at(folder)?;
+    std::fs::create_dir_all(directory).at(directory)?;
     for link in &links {
         if !is_ours(link) {
             link_program(&target, link).at(link)?;
@@ -52,10 +52,10 @@ pub fn link_to_self(link: &Path) -> Result<()> {
     if is_self(link) {
         return Ok(());
     }
-    let folder = folder_of(link);
-    std::fs::create_dir_all(folder).at(folder)?;
+    let directory = directory_of(link);
+    std::fs::create_dir_all(directory).at(directory)?;
     let program = std::env::current_exe()?;
-    let new = tempfile::Builder::new().make_in(folder, |path| link_program(&program, path)).at(folder)?;
+    let new = tempfile::Builder::new().make_in(directory, |path| link_program(&program, path)).at(directory)?;
     Ok(new.into_temp_path().persist(link).map_err(std::io::Error::from).at(link)?)
 }
 

@@ -49,13 +49,13 @@ pub struct ImageFlags {
     /// The dSYM, if it is not beside the image
     #[arg(long, global = true, alias = "dsym-hint")]
     pub dsym: Option<PathBuf>,
-    /// The PDB of a Windows image or a shader, or its folder, if it is not beside the image
+    /// The PDB of a Windows image or a shader, or its directory, if it is not beside the image
     #[arg(long, global = true)]
     pub pdb: Option<PathBuf>,
     /// The package of split DWARF, if it is not beside the image
     #[arg(long, global = true)]
     pub dwp: Option<PathBuf>,
-    /// A folder of separate debug files [default: /usr/lib/debug]
+    /// A directory of separate debug files [default: /usr/lib/debug]
     #[arg(long, global = true, alias = "fallback-debug-path", value_name = "DIR")]
     pub debug_file_directory: Vec<PathBuf>,
 }

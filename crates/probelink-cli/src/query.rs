@@ -233,7 +233,7 @@ impl<'a> Asked<'a> {
                 "units",
                 &image.units()?,
                 |unit| json!({"name": unit.name, "folder": unit.folder}),
-                ["UNIT", "FOLDER"],
+                ["UNIT", "DIRECTORY"],
                 |unit| [unit.name.clone(), unit.folder.clone()],
             ),
             Question::Compilation => self.compilation(),

@@ -8,7 +8,7 @@ use crate::units::PieceId;
 pub enum Fate {
     /// It is in the output.
     Kept,
-    /// The host merged it with an identical piece. It takes no room, and its children stay since they still hold true.
+    /// The host merged it with an identical piece. It takes no space, and its children stay since they still hold true.
     Folded,
     /// Another copy won.
     Lost {

@@ -21,7 +21,7 @@ proptest! {
 
     #[test]
     fn a_piece_lives_if_its_root_does(parents in prop::collection::vec(prop::option::of(0..8u32), 8), live: [bool; 8]) {
-        let root = |piece: u32| std::iter::successors(Some(piece), |&own| parents[own as usize]).take(9).find(|&own| parents[own as usize].is_none());
+        let root = |piece: u32| std::iter::successors(Some(piece), |&child| parents[child as usize]).take(9).find(|&child| parents[child as usize].is_none());
         match select(&with_parents(parents.clone()), Rules::Standard) {
             Err(error) => prop_assert!(matches!(error, Error::Cycle { .. }) && (0..8).any(|piece| root(piece).is_none()), "{}", error),
             Ok(selected) => {

@@ -177,9 +177,9 @@ impl Expansion {
         self.bytes_left = bytes_left;
         // A pipe cannot be read twice.
         self.arguments.tidied |= without_mark(&text).len() < text.len() || text.contains(&b'\r') || !path.is_file();
-        let room = MAX_WORDS.saturating_sub(self.arguments.words.len());
-        let words = self.arguments.quoting.split_at_most(without_mark(&text), room + 1);
-        if words.len() > room {
+        let words_left = MAX_WORDS.saturating_sub(self.arguments.words.len());
+        let words = self.arguments.quoting.split_at_most(without_mark(&text), words_left + 1);
+        if words.len() > words_left {
             return refuse("response files hold more than 2,000,000 arguments");
         }
         words.into_iter().try_for_each(|word| self.push(word, depth + 1))

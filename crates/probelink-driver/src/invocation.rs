@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use probelink_files::folder_of;
+use probelink_files::directory_of;
 
 use crate::arguments::Quoting;
 
@@ -42,7 +42,7 @@ pub(crate) struct Invocation {
 impl Invocation {
     /// If not, the linker itself says best what is wrong.
     pub fn can_write_output(&self) -> bool {
-        !self.output.is_dir() && folder_of(&self.output).is_dir()
+        !self.output.is_dir() && directory_of(&self.output).is_dir()
     }
 
     pub fn output_is_an_input(&self) -> bool {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use probelink::Streams;
-use probelink_files::{At, folder_of, os, put_in_place, write_whole};
+use probelink_files::{At, directory_of, os, put_in_place, write_whole};
 
 use crate::error::Error;
 use crate::format::{Finished, Format, SideFile};
@@ -81,7 +81,7 @@ fn side_files<'a>(format: &impl Format<'a>, scratch: &Scratch) -> Result<(), Err
         }
     }
     // Linkers name some files after the output, as for `-save-temps`.
-    let directory = folder_of(scratch.image());
+    let directory = directory_of(scratch.image());
     let written = scratch.written_output();
     for entry in directory.read_dir().at(directory)? {
         let entry = entry.at(directory)?;

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use object::{Object, ObjectKind};
-use probelink_files::{At, FileError, Files, folder_of, is_special, os};
+use probelink_files::{At, FileError, Files, directory_of, is_special, os};
 use probelink_formats::{Edits, FileKind};
 use same_file::Handle;
 
@@ -83,7 +83,7 @@ impl Scratch {
                 if is_directory { fs::remove_dir_all(&path) } else { fs::remove_file(&path) }.at(&path)?;
             }
         }
-        fs::create_dir(folder_of(&self.image)).at(&self.output)
+        fs::create_dir(directory_of(&self.image)).at(&self.output)
     }
 
     /// Removes the files of the last run, so that the next writes into none that is mapped.

@@ -21,8 +21,10 @@ fn round_trip(sites: &[Site]) -> (Vec<Site>, usize) {
     for encoded in &built.dofs {
         let dof = Dof::parse(encoded.bytes()).unwrap();
         assert!(dof.problems().is_empty() && dof.load_size < SIZE_LIMIT);
-        for (record, kind) in
-            dof.providers[0].records.iter().flat_map(|own| [(own, SiteKind::Probe), (own, SiteKind::IsEnabled)])
+        for (record, kind) in dof.providers[0]
+            .records
+            .iter()
+            .flat_map(|record| [(record, SiteKind::Probe), (record, SiteKind::IsEnabled)])
         {
             let [probe, function] =
                 [record.probe, record.function].map(|text| String::from_utf8_lossy(text).into_owned());
@@ -81,7 +83,10 @@ fn a_name_of_127_bytes_joins_the_last_longer_one_that_was_cut_to_it() {
     let built = builder.finish().unwrap();
     let dof = Dof::parse(built.dofs[0].bytes()).unwrap();
     // Until it is filled, each slot holds its site's number.
-    let sites: Vec<Vec<i32>> =
-        dof.providers[0].records.iter().map(|own| own.sites(SiteKind::Probe).map(|slot| slot.0).collect()).collect();
+    let sites: Vec<Vec<i32>> = dof.providers[0]
+        .records
+        .iter()
+        .map(|record| record.sites(SiteKind::Probe).map(|slot| slot.0).collect())
+        .collect();
     assert_eq!(sites, [vec![2, 3], vec![1], vec![0]]);
 }

@@ -12,6 +12,7 @@ use tempfile::NamedTempFile;
 use crate::error::{At, FileError};
 use crate::mapped::Files;
 use crate::os::put_in_place;
+use crate::paths::directory_of;
 use crate::staged::temporary_beside;
 
 /// An empty file beside the one that it will replace, for the caller to fill. Dropping it leaves nothing.
@@ -53,3 +54,9 @@ impl Files {
 /// A hint that part of a private mapping will be written. It has no effect.
 #[deprecated = "just write"]
 pub fn prepare_for_writing(_map: &MmapMut, _range: Range<usize>) {}
+
+/// The directory that holds `path`.
+#[deprecated = "use `directory_of`"]
+pub fn folder_of(path: &Path) -> &Path {
+    directory_of(path)
+}

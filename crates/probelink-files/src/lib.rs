@@ -13,11 +13,11 @@ mod staged;
 mod text;
 
 #[allow(deprecated)]
-pub use deprecated::{Draft, prepare_for_writing};
+pub use deprecated::{Draft, folder_of, prepare_for_writing};
 pub use error::{At, FileError};
 pub use mapped::{Files, map_private};
 pub use members::Member;
 pub use os::{is_special, path_of, put_in_place};
-pub use paths::{folder_of, is_self};
+pub use paths::{directory_of, is_self};
 pub use staged::{Staged, write_whole};
 pub use text::{check_text, read_text, read_text_from, without_mark};

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 /// The directory that holds `path`.
-pub fn folder_of(path: &Path) -> &Path {
+pub fn directory_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 

@@ -240,7 +240,7 @@ pub(crate) mod macho {
     }
 
     /// A new file that is `image` with bytes for the sections in `hollow`, which lie back to back and become regular.
-    /// lld gives a zero-filled section no room in the file, even in the middle of a segment.
+    /// lld gives a zero-filled section no space in the file, even in the middle of a segment.
     ///
     /// No write touches those or the sections in `blank`, so the caller can fill both at the same time.
     #[deprecated = "reserve sections that have bytes in the file"]
@@ -286,7 +286,7 @@ pub(crate) mod macho {
             return fail("the linker has not laid out the zero-filled sections of __TEXT as expected");
         }
 
-        // The stretches of the old file that are not copied. The empty ones cut it where the room goes in, and at its end.
+        // The stretches of the old file that are not copied. The empty ones cut it where the space goes in, and at its end.
         let mut gaps = vec![0..front_size, start..start, image.size()..image.size()];
         let blank = blank.iter().filter_map(|index| image.sections().get(index.0 as usize));
         gaps.extend(

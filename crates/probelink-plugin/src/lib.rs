@@ -36,7 +36,7 @@ unsafe fn strings<'a>(list: *const *const c_char, count: c_uint) -> Result<Vec<&
 /// # Safety
 ///
 /// `type_names` has `type_count` C strings. `site_symbols` and `site_functions` each have `site_count` C strings, and
-/// `slot_offsets` has room for as many numbers. `size` can be written to. Null pointers are refused.
+/// `slot_offsets` has space for as many numbers. `size` can be written to. Null pointers are refused.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dtrace_ld_create_dof(
     cpu_type: c_int,

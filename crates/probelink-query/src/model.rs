@@ -113,7 +113,7 @@ pub struct SourceFile {
 pub struct Unit {
     /// Its main source file.
     pub name: String,
-    /// The folder in which it was compiled.
+    /// The directory in which it was compiled.
     pub folder: String,
 }
 

@@ -14,7 +14,7 @@ pub struct OpenOptions {
     pub dsym: Option<PathBuf>,
     /// The slice to take if the file is universal and `arch` is not set. Other files take no notice of it.
     pub default_arch: Option<String>,
-    /// The PDB of a Windows image or a shader, or its folder, if it is not beside the image.
+    /// The PDB of a Windows image or a shader, or its directory, if it is not beside the image.
     pub pdb: Option<PathBuf>,
     /// The package of split DWARF, if it is not beside the image.
     pub dwp: Option<PathBuf>,

@@ -1,4 +1,4 @@
-//! The folders of `tests/fixtures`, whose README has the directives.
+//! The directories of `tests/fixtures`, whose README has the directives.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -19,10 +19,10 @@ fn directive_in(line: &str) -> Option<(&str, &str)> {
     (!key.contains(' ')).then_some((key, value.trim()))
 }
 
-/// Sources with directives, and beside them a folder of objects for each target.
+/// Sources with directives, and beside them a directory of objects for each target.
 pub struct Fixture {
     /// Where it is.
-    pub folder: PathBuf,
+    pub directory: PathBuf,
     directives: Vec<(String, String)>,
 }
 
@@ -41,9 +41,9 @@ impl Fixture {
         Self::at(&repository("tests/fixtures").join(name))
     }
 
-    /// A folder laid out like one.
-    pub fn at(folder: &Path) -> Self {
-        let mut fixture = Self { folder: folder.to_owned(), directives: Vec::new() };
+    /// A directory laid out like one.
+    pub fn at(directory: &Path) -> Self {
+        let mut fixture = Self { directory: directory.to_owned(), directives: Vec::new() };
         for source in fixture.sources() {
             let text = fs::read_to_string(&source).unwrap();
             for (key, value) in text.lines().filter_map(directive_in) {
@@ -56,7 +56,7 @@ impl Fixture {
 
     /// Its name.
     pub fn name(&self) -> String {
-        name_of(&self.folder)
+        name_of(&self.directory)
     }
 
     /// The value of a directive, or nothing.
@@ -72,7 +72,7 @@ impl Fixture {
 
     /// Its sources, with `main` first.
     pub fn sources(&self) -> Vec<PathBuf> {
-        let mut sources = [".c", ".cc", ".S", ".yaml"].map(|ending| files_in(&self.folder, ending)).concat();
+        let mut sources = [".c", ".cc", ".S", ".yaml"].map(|ending| files_in(&self.directory, ending)).concat();
         sources.sort_by_key(|source| !name_of(source).starts_with("main."));
         sources
     }
@@ -95,7 +95,7 @@ impl Fixture {
 
     /// A file built for `target`.
     pub fn built(&self, target: Target, name: &str) -> PathBuf {
-        self.folder.join(target.0).join(name)
+        self.directory.join(target.0).join(name)
     }
 
     /// Its objects in link order, and then its archive.
@@ -107,7 +107,7 @@ impl Fixture {
 
     /// What it prints when it is built natively, if it is a program.
     pub fn native_output(&self) -> Option<String> {
-        fs::read_to_string(self.folder.join("native.txt")).ok()
+        fs::read_to_string(self.directory.join("native.txt")).ok()
     }
 
     /// Builds its objects for `target` afresh. Those of `lib*` sources go into an archive.
@@ -121,7 +121,7 @@ impl Fixture {
                 true => run("yaml2obj-22"),
                 false => target.compiler().words(self.directive("cflags")).arg("-I.."),
             };
-            builder.arg(&name).arg("-o").arg(&object).inside(&self.folder).text()?;
+            builder.arg(&name).arg("-o").arg(&object).inside(&self.directory).text()?;
             if name.starts_with("lib") {
                 run("llvm-ar-22").words("--format=darwin rcs libcase.a").arg(&object).inside(&out).text()?;
                 fs::remove_file(object)?;
@@ -148,6 +148,6 @@ impl Fixture {
         }
         compiler.args(objects).arg(shared.join("native.c")).arg("libcase.a").text()?;
         let printed = [run(work.path("native")).arg("off").text()?, run(work.path("native")).arg("on").text()?];
-        Ok(fs::write(self.folder.join("native.txt"), printed.concat().replace("__", "-"))?)
+        Ok(fs::write(self.directory.join("native.txt"), printed.concat().replace("__", "-"))?)
     }
 }

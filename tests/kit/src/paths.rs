@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 /// A path from the root of the repository.
 pub fn repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("the kit is two folders deep").join(path)
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("the kit is two directories deep").join(path)
 }
 
-/// The entries of `folder` whose names end in `ending`, by name.
-pub fn files_in(folder: &Path, ending: &str) -> Vec<PathBuf> {
-    let entries = folder.read_dir().unwrap_or_else(|error| panic!("{}: {error}", folder.display()));
+/// The entries of `directory` whose names end in `ending`, by name.
+pub fn files_in(directory: &Path, ending: &str) -> Vec<PathBuf> {
+    let entries = directory.read_dir().unwrap_or_else(|error| panic!("{}: {error}", directory.display()));
     let mut paths: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
     paths.retain(|path| path.to_string_lossy().ends_with(ending));
     paths.sort();

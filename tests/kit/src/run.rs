@@ -83,9 +83,9 @@ impl Run {
         self.args(text.split_whitespace())
     }
 
-    /// Sets the working folder.
-    pub fn inside(mut self, folder: impl AsRef<Path>) -> Self {
-        self.0.current_dir(folder);
+    /// Sets the working directory.
+    pub fn inside(mut self, directory: impl AsRef<Path>) -> Self {
+        self.0.current_dir(directory);
         self
     }
 

@@ -25,11 +25,11 @@ pub struct Shape {
     pub sites: usize,
 }
 
-/// Writes the objects `0.o` and so on into `folder`.
-pub fn write_all(folder: &Path, count: usize, object: impl Fn(usize) -> Result<Vec<u8>>) -> Result<Vec<PathBuf>> {
-    fs::create_dir_all(folder)?;
+/// Writes the objects `0.o` and so on into `directory`.
+pub fn write_all(directory: &Path, count: usize, object: impl Fn(usize) -> Result<Vec<u8>>) -> Result<Vec<PathBuf>> {
+    fs::create_dir_all(directory)?;
     let write = |index| {
-        let path = folder.join(format!("{index}.o"));
+        let path = directory.join(format!("{index}.o"));
         fs::write(&path, object(index)?)?;
         Ok(path)
     };
@@ -44,10 +44,10 @@ fn symbol(name: String, section: SymbolSection, value: u64) -> Symbol {
 /// arm64 objects in which each function holds sites and nothing else, not even unwind information.
 ///
 /// Function 7 of object 3 is `f3_7`. Its sites follow its first instruction.
-pub fn bare(folder: &Path, Shape { objects, functions, sites }: Shape) -> Result<Vec<PathBuf>> {
+pub fn bare(directory: &Path, Shape { objects, functions, sites }: Shape) -> Result<Vec<PathBuf>> {
     let code = [&[SAVE_FRAME], &vec![CALL; sites][..], &LEAVE].concat();
     let code: Vec<u8> = code.into_iter().flat_map(u32::to_le_bytes).collect();
-    write_all(folder, objects, |index| {
+    write_all(directory, objects, |index| {
         let mut object = Object::new(BinaryFormat::MachO, Architecture::Aarch64, Endianness::Little);
         let mut version = MachOBuildVersion::default();
         (version.platform, version.minos) = (macho::PLATFORM_MACOS, macho::Version::new(11, 0, 0));

@@ -6,16 +6,16 @@ use std::path::PathBuf;
 use crate::paths::files_in;
 use crate::run::run;
 
-/// The folder of everything that is not a system package: `PROBELINK_TOOLS`, else one in the user's cache.
-pub fn folder() -> PathBuf {
+/// The directory of everything that is not a system package: `PROBELINK_TOOLS`, else one in the user's cache.
+pub fn directory() -> PathBuf {
     let default = || env::home_dir().unwrap_or_default().join(".cache/probelink-tools");
     env::var_os("PROBELINK_TOOLS").map_or_else(default, PathBuf::from)
 }
 
-/// Something in that folder.
+/// Something in that directory.
 #[track_caller]
 pub fn installed(path: &str) -> PathBuf {
-    let path = folder().join(path);
+    let path = directory().join(path);
     assert!(path.exists(), "{} is missing; `cargo xtask install` installs it", path.display());
     path
 }

@@ -1,4 +1,4 @@
-//! A folder for one test.
+//! A directory for one test.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use crate::paths::{files_in, name_of};
 use crate::run::{Run, run};
 
-/// A temporary folder, with a space and an accent in its name.
+/// A temporary directory, with a space and an accent in its name.
 pub struct Work(tempfile::TempDir);
 
 impl Default for Work {
@@ -17,7 +17,7 @@ impl Default for Work {
     }
 }
 
-/// With `PROBELINK_KEEP` set, the folder of a test that fails stays.
+/// With `PROBELINK_KEEP` set, the directory of a test that fails stays.
 impl Drop for Work {
     fn drop(&mut self) {
         if std::thread::panicking() && std::env::var_os("PROBELINK_KEEP").is_some() {
@@ -28,7 +28,7 @@ impl Drop for Work {
 }
 
 impl Work {
-    /// A folder with copies of `files`.
+    /// A directory with copies of `files`.
     pub fn with(files: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
         let work = Self::default();
         files.into_iter().for_each(|file| work.write(&name_of(file.as_ref()), fs::read(file).unwrap()));
@@ -45,7 +45,7 @@ impl Work {
         run(program).inside(self.0.path())
     }
 
-    /// Writes a file, and the folders that lead to it.
+    /// Writes a file, and the directories that lead to it.
     pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
         let path = self.path(name);
         fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, bytes)).unwrap();

@@ -20,9 +20,9 @@ fn inputs(target: &str, with_probes: bool) -> Work {
     let compile = |target, words: &str| Target(target).compiler().inside(work.path("")).words(flags).words(words).ok();
     for (name, text) in [("main", MAIN), ("other", OTHER)] {
         work.write(&format!("{name}.c"), format!("#include \"probe.h\"\n#define PROBE {probe}\n{text}"));
-        for (folder, lto) in [(".", ""), ("thin", "-flto=thin -g"), ("full", "-flto -g")] {
-            std::fs::create_dir_all(work.path(folder)).unwrap();
-            compile(target, &format!("-ffunction-sections {lto} {name}.c -o {folder}/{name}.o"));
+        for (directory, lto) in [(".", ""), ("thin", "-flto=thin -g"), ("full", "-flto -g")] {
+            std::fs::create_dir_all(work.path(directory)).unwrap();
+            compile(target, &format!("-ffunction-sections {lto} {name}.c -o {directory}/{name}.o"));
         }
     }
     work.write("foreign.c", "int foreign;");
@@ -50,8 +50,8 @@ fn inputs(target: &str, with_probes: bool) -> Work {
     work
 }
 
-fn files(folder: &Path, root: &Path, all: &mut BTreeMap<PathBuf, Vec<u8>>) {
-    for path in files_in(folder, "") {
+fn files(directory: &Path, root: &Path, all: &mut BTreeMap<PathBuf, Vec<u8>>) {
+    for path in files_in(directory, "") {
         match path.is_dir() {
             true => files(&path, root, all),
             false => _ = all.insert(path.strip_prefix(root).unwrap().into(), std::fs::read(path).unwrap()),
@@ -61,14 +61,14 @@ fn files(folder: &Path, root: &Path, all: &mut BTreeMap<PathBuf, Vec<u8>>) {
 
 /// Runs a link in a fresh copy of `inputs`, which has the same path each time.
 fn outcome(inputs: &Work, place: &Work, command: &[&str]) -> (Finished, BTreeMap<PathBuf, Vec<u8>>) {
-    let folder = place.path("link");
-    _ = std::fs::remove_dir_all(&folder);
-    place.run("cp").arg("-a").args([inputs.path(""), folder.clone()]).ok();
-    let mut finished = place.run(command[0]).inside(&folder).args(&command[1..]).env("ZERO_AR_DATE", "1").finish();
+    let directory = place.path("link");
+    _ = std::fs::remove_dir_all(&directory);
+    place.run("cp").arg("-a").args([inputs.path(""), directory.clone()]).ok();
+    let mut finished = place.run(command[0]).inside(&directory).args(&command[1..]).env("ZERO_AR_DATE", "1").finish();
     // ld64 reads files on several threads, and traces them as they come.
     finished.stdout = crate::sorted(finished.stdout.lines()).join("\n");
     let mut all = BTreeMap::new();
-    files(&folder, &folder, &mut all);
+    files(&directory, &directory, &mut all);
     (finished, all)
 }
 
@@ -89,7 +89,7 @@ fn agree(target: &str, linker: &str, common: &str, table: &[&str]) {
             for (path, bytes) in our_files.iter().filter(|(path, _)| !with_probes || !path.ends_with("main.pdb")) {
                 assert!(
                     !bytes.windows(11).any(|window| window == b".probelink-"),
-                    "{case}: {path:?} names the scratch folder"
+                    "{case}: {path:?} names the scratch directory"
                 );
                 let is_new = std::fs::read(inputs.path("").join(path)).ok().as_ref() != Some(bytes);
                 let is_image = object::File::parse(&**bytes)
@@ -120,7 +120,7 @@ const FOR_BOTH_MACHO_LINKERS: [&str; 12] = [
     "main.o -L. -lother -dead_strip -o out -fatal_warnings",
     "main.o other.o foreign.o -o out",
     "main.o other.o -dylib -o thin/libx.dylib -map map -dependency_info deps",
-    "main.o other.o -o no/such/folder",
+    "main.o other.o -o no/such/directory",
     "main.o other.o -o out -t",
     "main.o -o out",
     "main.o missing.o -o out",
@@ -239,14 +239,14 @@ fn zig_in_modes_without_an_image() {
 
 #[test]
 #[ignore = "needs reference tools"]
-fn the_debug_map_of_lto_is_the_same_in_any_folder() {
+fn the_debug_map_of_lto_is_the_same_in_any_directory() {
     for (linker, lto) in [(Lld, "thin"), (Lld, "full"), (Ld64, "thin"), (Ld64, "full")] {
         let inputs = inputs("arm64", true);
-        let images = ["a", "a much longer name"].map(|folder| {
-            inputs.run("cp").args(["-a", lto, folder]).ok();
-            let link = inputs.link(linker, Target("arm64"), "main.o other.o").inside(inputs.path(folder));
+        let images = ["a", "a much longer name"].map(|directory| {
+            inputs.run("cp").args(["-a", lto, directory]).ok();
+            let link = inputs.link(linker, Target("arm64"), "main.o other.o").inside(inputs.path(directory));
             link.env("ZERO_AR_DATE", "1").ok();
-            inputs.read(&format!("{folder}/out"))
+            inputs.read(&format!("{directory}/out"))
         });
         assert!(images[0] == images[1], "{linker:?} {lto}");
         let objects = inputs.run("llvm-nm-22").words("-ap a/out").ok();

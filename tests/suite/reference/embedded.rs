@@ -9,7 +9,7 @@ use testkit::{Fixture, Run, Target, Work, emulate, repository, run, seeds};
 use super::random::{dtrace, lto_flags, sources};
 use crate::{ARM64, PROBELINK, Product};
 
-/// A path in the unpacked archive, whose `build` folder has `lld-host`.
+/// A path in the unpacked archive, whose `build` directory has `lld-host`.
 fn unpacked(path: &str) -> PathBuf {
     let path = Path::new(PROBELINK).ancestors().nth(2).unwrap().join("unpacked").join(path);
     assert!(path.exists(), "{} is missing; `cargo xtask ci` makes it", path.display());

@@ -29,18 +29,19 @@ fn logged_link(work: &Work, name: &str) -> Run {
 
 fn records_of_hook(work: &Work, file: &str) -> Vec<Vec<u8>> {
     let (_, stream) = section(&work.read(file), ".pseudo_probe").unwrap();
-    records(&stream).into_iter().filter(|record| record.0 == Guid::of(b"hook")).map(|record| record.1.to_vec()).collect()
+    records(&stream)
+        .into_iter()
+        .filter(|record| record.0 == Guid::of(b"hook"))
+        .map(|record| record.1.to_vec())
+        .collect()
 }
 
 #[test]
 #[ignore = "needs reference tools"]
 fn ld_lld_writes_a_map_only_if_a_function_may_be_overridden() {
     let work = compiled("elf");
-    let cases = [
-        ("weak.o", "weak.o", false),
-        ("weak.o strong.o", "strong.o", true),
-        ("strong.o --icf=all", "strong.o", true),
-    ];
+    let cases =
+        [("weak.o", "weak.o", false), ("weak.o strong.o", "strong.o", true), ("strong.o --icf=all", "strong.o", true)];
     for (inputs, prevailing, has_map) in cases {
         logged_link(&work, "ld.lld").words(ELF).arg("main.o").words(inputs).ok();
         assert_eq!(Vec::from_iter(work.text("runs").lines().map(|run| run.contains("-Map="))), [has_map], "{inputs}");
@@ -63,7 +64,10 @@ fn without_evidence_the_records_stay_and_a_warning_says_so() {
     let work = compiled("elf");
     work.script("ld", "ld.lld-22 \"$@\" && rm .probelink-*/map");
     let finished = work.probelink("link --linker ./ld --").words(ELF).words("main.o weak.o strong.o").finish();
-    assert!(finished.code == Some(0) && finished.stderr.contains("4 probes stay as the linker left them"), "{finished:?}");
+    assert!(
+        finished.code == Some(0) && finished.stderr.contains("4 probes stay as the linker left them"),
+        "{finished:?}"
+    );
     assert_eq!(records_of_hook(&work, "out"), ["weak.o", "strong.o"].map(|name| records_of_hook(&work, name)).concat());
 }
 
@@ -72,7 +76,8 @@ fn without_evidence_the_records_stay_and_a_warning_says_so() {
 fn zig_gives_evidence_for_elf_and_pe() {
     for (target, triple, stripping) in [("elf", "x86_64-linux-musl", "-s"), ("mingw", "x86_64-windows-gnu", "")] {
         let work = compiled(target);
-        let link = work.probelink("link --linker").arg(tools::zig()).words("-- cc -shared -nostdlib -target").arg(triple);
+        let link =
+            work.probelink("link --linker").arg(tools::zig()).words("-- cc -shared -nostdlib -target").arg(triple);
         let entry = if target == "mingw" { "-Wl,--entry,main" } else { "" };
         let finished = link.words(&format!("main.o weak.o strong.o {entry} {stripping} -o out")).finish();
         assert_eq!((finished.code, &*finished.stdout, &*finished.stderr), (Some(0), "", ""), "{target}");

@@ -31,7 +31,7 @@ fn write_program(work: &Work, functions: usize) {
     );
 }
 
-/// A folder with the program, and what it prints natively.
+/// A directory with the program, and what it prints natively.
 fn program(functions: usize) -> (Work, String) {
     let work = Work::with(["probe.h", "native.c"].map(|name| repository("tests/fixtures").join(name)));
     write_program(&work, functions);

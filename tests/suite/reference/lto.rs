@@ -40,7 +40,8 @@ fn probes_in_a_member_that_is_not_loaded_cost_no_second_run() {
 #[ignore = "needs reference tools"]
 fn a_second_run_deletes_no_file_of_the_users() {
     const FUNCTIONS: usize = 200;
-    let mut source = String::from("static inline __attribute__((always_inline)) void note(int x) { FIRE(app, go, x); }\n");
+    let mut source =
+        String::from("static inline __attribute__((always_inline)) void note(int x) { FIRE(app, go, x); }\n");
     let mut calls = String::new();
     for number in 0..FUNCTIONS {
         source += &format!("KEEP void f{number}(int x) {{ note(x + {number}); }}\n");

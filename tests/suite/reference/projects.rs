@@ -6,16 +6,16 @@ use testkit::{Installation, Run, Work, emulate, repository, tools};
 
 use crate::{PROBELINK, Product};
 
-/// Builds memcached with `compiler`, in a folder without spaces, which its makefiles need.
+/// Builds memcached with `compiler`, in a directory without spaces, which its makefiles need.
 fn memcached(compiler: &str, host: &[&str]) -> (Installation, String) {
     let installation = Installation::of(PROBELINK.as_ref());
-    let folder = installation.path("memcached");
-    installation.run("cp").arg("-a").arg(tools::installed("memcached")).arg(&folder).ok();
-    let configure = installation.run(folder.join("configure")).inside(&folder).arg(format!("CC={compiler}"));
+    let directory = installation.path("memcached");
+    installation.run("cp").arg("-a").arg(tools::installed("memcached")).arg(&directory).ok();
+    let configure = installation.run(directory.join("configure")).inside(&directory).arg(format!("CC={compiler}"));
     configure.args(host).words("--enable-dtrace --disable-docs --disable-coverage").ok();
-    installation.run("make").inside(&folder).words("-j2 memcached_dtrace.h").ok();
-    installation.run("make").inside(&folder).words("-j2 memcached").ok();
-    (installation, folder.join("memcached").to_str().unwrap().to_owned())
+    installation.run("make").inside(&directory).words("-j2 memcached_dtrace.h").ok();
+    installation.run("make").inside(&directory).words("-j2 memcached").ok();
+    (installation, directory.join("memcached").to_str().unwrap().to_owned())
 }
 
 #[test]

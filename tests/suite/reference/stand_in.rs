@@ -42,13 +42,14 @@ fn agree(work: &Work, flags: &str, requests: &str) -> String {
 /// Of our own functions. For the C library's start-up code, the two choose differently among aliases.
 fn own_addresses(work: &Work, form: &str) -> String {
     let functions = work.json("query out functions");
-    let own = crate::items(&functions["functions"])
+    let function = crate::items(&functions["functions"])
         .iter()
-        .filter(|own| own["name"] == "main" || own["symbol"] == "_Z3usePii");
-    let range = |own: &serde_json::Value| {
-        own["address"].as_u64().unwrap()..own["address"].as_u64().unwrap() + own["size"].as_u64().unwrap()
+        .filter(|function| function["name"] == "main" || function["symbol"] == "_Z3usePii");
+    let range = |function: &serde_json::Value| {
+        function["address"].as_u64().unwrap()
+            ..function["address"].as_u64().unwrap() + function["size"].as_u64().unwrap()
     };
-    own.flat_map(range).map(|address| form.replace('@', &format!("{address:#x}")) + "\n").collect()
+    function.flat_map(range).map(|address| form.replace('@', &format!("{address:#x}")) + "\n").collect()
 }
 
 #[test]

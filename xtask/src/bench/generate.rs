@@ -50,8 +50,8 @@ pub fn inlined(work: &Work, dtrace: Run, lto: &str) -> Result<Vec<PathBuf>> {
 }
 
 /// COFF objects of 1,000 COMDATs, each with a child. Every key is in two objects.
-pub fn comdats(folder: &Path, count: usize) -> Result<Vec<PathBuf>> {
-    write_all(folder, count / 1000, |index| {
+pub fn comdats(directory: &Path, count: usize) -> Result<Vec<PathBuf>> {
+    write_all(directory, count / 1000, |index| {
         let pair = |number: u32| {
             let plain = coff::Section { contents: vec![0; 8], ..Default::default() };
             let symbol = Some((format!("key_{}_{number}", index / 2), true));

@@ -37,8 +37,8 @@ impl Side {
     /// The peak of the largest process. GNU time starts it, since a child of ours would inherit our own peak.
     fn mebibytes(&self) -> Result<f64> {
         let mut timed = run("/usr/bin/time").words("-f %M").arg(self.0.0.get_program()).args(self.0.0.get_args());
-        if let Some(folder) = self.0.0.get_current_dir() {
-            timed.0.current_dir(folder);
+        if let Some(directory) = self.0.0.get_current_dir() {
+            timed.0.current_dir(directory);
         }
         timed.0.stdin(self.input()?).stdout(Stdio::null());
         Ok(timed.finish().stderr.lines().last().unwrap_or_default().parse::<f64>()? / 1024.0)

@@ -122,15 +122,15 @@ impl Bench {
 
     fn scanning(&self, name: &str) -> Result<()> {
         cargo("build --release -p xtask").text()?;
-        let folder = self.work.path("skia");
-        fs::create_dir(&folder)?;
+        let directory = self.work.path("skia");
+        fs::create_dir(&directory)?;
         run("llvm-lipo-22")
             .arg(tools::installed("skia/libskia.a"))
             .words("-thin arm64 -output thin.a")
-            .inside(&folder)
+            .inside(&directory)
             .text()?;
-        run("llvm-ar-22").words("x thin.a").inside(&folder).text()?;
-        let objects = [files_in(&folder, ".o"), tools::objects("tcl")].concat();
+        run("llvm-ar-22").words("x thin.a").inside(&directory).text()?;
+        let objects = [files_in(&directory, ".o"), tools::objects("tcl")].concat();
         compare(name, self.rounds, run(built("release/xtask")).arg("scan").args(&objects), run("cat").args(&objects))
     }
 
@@ -157,8 +157,8 @@ impl Bench {
 
     fn more_sites(&self, name: &str, shapes: [Shape; 2]) -> Result<()> {
         let [large, small] = shapes.map(|shape| {
-            let folder = format!("{}x{}", shape.objects, shape.functions);
-            anyhow::Ok(self.our_link("-dylib", &sites::bare(&self.work.path(&folder), shape)?, &folder))
+            let directory = format!("{}x{}", shape.objects, shape.functions);
+            anyhow::Ok(self.our_link("-dylib", &sites::bare(&self.work.path(&directory), shape)?, &directory))
         });
         compare(name, self.rounds, large?, small?)
     }

@@ -56,10 +56,10 @@ impl From<probelink_piece_id> for PieceId {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum probelink_fate {
-    /// It needs room in the output.
+    /// It needs space in the output.
     #[default]
     PROBELINK_FATE_KEPT = 0,
-    /// It shares the room of another piece.
+    /// It shares the space of another piece.
     PROBELINK_FATE_FOLDED = 1,
     /// Another copy won.
     PROBELINK_FATE_LOST = 2,
@@ -92,7 +92,7 @@ pub struct probelink_piece {
     pub section_offset: u64,
     /// Its bytes, inside those that the host gave. Zero-filled pieces have none.
     pub contents: probelink_bytes,
-    /// The room that it takes.
+    /// The space that it takes.
     pub length: u64,
     /// Its alignment in bytes.
     pub alignment: u64,
@@ -128,7 +128,7 @@ pub struct probelink_section {
     pub name: *const c_char,
     /// Its Mach-O type and attributes.
     pub flags: u32,
-    /// The room that it takes.
+    /// The space that it takes.
     pub length: u64,
     /// Its alignment in bytes.
     pub alignment: u64,

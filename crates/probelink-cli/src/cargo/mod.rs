@@ -1,7 +1,7 @@
 //! `probelink cargo`: cargo, with the linker, the C compiler and `dtrace` set up for its target.
 //!
 //! Cargo shares what it builds for the host between targets and between runs, and does not notice a wrapper. So each
-//! target gets a build folder of its own. Finished programs are where cargo always puts them.
+//! target gets a build directory of its own. Finished programs are where cargo always puts them.
 
 pub mod rustc;
 mod setup;
@@ -58,7 +58,7 @@ fn cargo(arguments: &[OsString]) -> Command {
 }
 
 /// Where cargo would keep what it builds on the way.
-fn build_folder(arguments: &[OsString], config: &cargo_config2::Config) -> Result<PathBuf> {
+fn build_directory(arguments: &[OsString], config: &cargo_config2::Config) -> Result<PathBuf> {
     #[derive(Deserialize)]
     struct Metadata {
         build_directory: Option<PathBuf>,
@@ -70,11 +70,11 @@ fn build_folder(arguments: &[OsString], config: &cargo_config2::Config) -> Resul
             command.arg(flag).arg(operand);
         }
     }
-    command.envs(operands(arguments, "--target-dir").pop().map(|folder| ("CARGO_TARGET_DIR", folder)));
+    command.envs(operands(arguments, "--target-dir").pop().map(|directory| ("CARGO_TARGET_DIR", directory)));
     let told = command.output().context("cannot run cargo")?;
     if !told.status.success() {
         // There is no workspace, as for `cargo install`, or a faulty one, of which cargo will tell.
-        let home = config.cargo_home().context("cargo has no home folder")?;
+        let home = config.cargo_home().context("cargo has no home directory")?;
         return Ok(config.build.target_dir.clone().unwrap_or(home.join("build")));
     }
     let metadata: Metadata = serde_json::from_slice(&told.stdout).context("cannot read cargo's metadata")?;
@@ -99,10 +99,10 @@ fn set_c_tools(setup: &Setup, command: &mut Command) {
     for (tool, program) in
         [("CC", compiler("probelink-cc")), ("CXX", compiler("probelink-c++")), ("AR", find_tool("llvm-ar"))]
     {
-        let own = format!("{tool}_{}", setup.target.replace('-', "_"));
-        let names = [&own, &format!("{tool}_{}", setup.target), &format!("TARGET_{tool}")];
+        let variable = format!("{tool}_{}", setup.target.replace('-', "_"));
+        let names = [&variable, &format!("{tool}_{}", setup.target), &format!("TARGET_{tool}")];
         if names.iter().all(|name| env::var_os(name).is_none()) {
-            command.envs(program.map(|program| (own, program)));
+            command.envs(program.map(|program| (variable, program)));
         }
     }
 }
@@ -111,12 +111,12 @@ fn set_c_tools(setup: &Setup, command: &mut Command) {
 fn command_for(target: Option<&str>, arguments: &[OsString], config: &cargo_config2::Config) -> Result<Command> {
     let is_zigbuild = arguments.iter().take_while(|word| *word != "--").any(|word| word == "zigbuild");
     let triple = target.map_or_else(|| config.host_triple(), Ok)?;
-    let folder = build_folder(arguments, config)?.join("probelink").join(crate::tool::name_of(triple));
+    let directory = build_directory(arguments, config)?.join("probelink").join(crate::tool::name_of(triple));
     let setup = Setup {
         target: triple.to_owned(),
         names_target: target.is_some(),
         replaces_linker: !is_zigbuild,
-        programs: folder.join("bin"),
+        programs: directory.join("bin"),
         users_wrapper: config.build.rustc_wrapper.clone().filter(|path| !is_self(path)).map(Into::into),
         zig: is_zigbuild.then(find_zig).transpose()?,
     };
@@ -125,9 +125,9 @@ fn command_for(target: Option<&str>, arguments: &[OsString], config: &cargo_conf
     }
 
     let mut command = Command::new("cargo");
-    let (own, passed_on) =
+    let (for_cargo, passed_on) =
         arguments.split_at(arguments.iter().position(|word| word == "--").unwrap_or(arguments.len()));
-    command.args(own);
+    command.args(for_cargo);
     // Not every subcommand takes `--target`, and cargo-zigbuild needs it to choose its linker.
     if let Some(target) = target {
         command.env("CARGO_BUILD_TARGET", target);
@@ -137,7 +137,7 @@ fn command_for(target: Option<&str>, arguments: &[OsString], config: &cargo_conf
     let path = env::var_os("PATH").context("PATH is not set")?;
     command.env("PATH", env::join_paths([setup.programs.clone()].into_iter().chain(env::split_paths(&path)))?);
     command.env("RUSTC_WRAPPER", setup.programs.join(RUSTC_WRAPPER));
-    command.env("CARGO_BUILD_BUILD_DIR", folder);
+    command.env("CARGO_BUILD_BUILD_DIR", directory);
     if is_zigbuild {
         command.env("CARGO_ZIGBUILD_ZIG_PATH", setup.programs.join(ZIG)).env("CARGO_ZIGBUILD_PYTHON_PATH", "false");
     } else if setup.is_for_apple() {
@@ -149,7 +149,7 @@ fn command_for(target: Option<&str>, arguments: &[OsString], config: &cargo_conf
 
 pub fn run(Arguments { mut arguments }: Arguments) -> Result<ExitCode> {
     let sets_wrapper =
-        operands(&arguments, "--config").iter().any(|own| own.to_string_lossy().contains("rustc-wrapper"));
+        operands(&arguments, "--config").iter().any(|setting| setting.to_string_lossy().contains("rustc-wrapper"));
     ensure!(!sets_wrapper, "--config would replace probelink's rustc wrapper; name yours in RUSTC_WRAPPER");
     let config = cargo_config2::Config::load().context("cannot read cargo's config")?;
     let named = take_operands(&mut arguments, "--target");

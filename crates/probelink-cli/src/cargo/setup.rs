@@ -17,7 +17,7 @@ pub(crate) struct Setup {
     pub names_target: bool,
     /// False under cargo-zigbuild, where probelink stands in for zig.
     pub replaces_linker: bool,
-    /// The folder with probelink's other names.
+    /// The directory with probelink's other names.
     pub programs: PathBuf,
     pub users_wrapper: Option<OsString>,
     pub zig: Option<OsString>,

@@ -15,7 +15,7 @@ use anyhow::{Context, Result, ensure};
 pub use find::{C, CXX, Compiler, Language};
 use plan::Plan;
 use probelink_driver::{CompilerCommand, find_tool};
-use probelink_files::{folder_of, is_self};
+use probelink_files::{directory_of, is_self};
 
 use crate::link::{self, AS_LINKER};
 use crate::output::{Out, warn};
@@ -42,7 +42,7 @@ impl Linker {
         let of_compiler = PathBuf::from(&plan.link[0]);
         // Where no linker is for Mach-O, clang falls back on the system's.
         let is_foreign = plan.is_for_apple() && !cfg!(target_vendor = "apple") && name_of(&of_compiler) == "ld";
-        let beside_compiler = plan.tools.as_ref().map(|folder| folder.join(LLD)).filter(|path| path.exists());
+        let beside_compiler = plan.tools.as_ref().map(|directory| directory.join(LLD)).filter(|path| path.exists());
         let program = match std::env::var_os("PROBELINK_LINKER").filter(|name| !name.is_empty()) {
             Some(named) if plan.is_for_apple() => named.into(),
             _ if is_foreign => beside_compiler.or_else(|| find_tool(LLD)).unwrap_or(LLD.into()),
@@ -76,12 +76,12 @@ fn interpose(plan: &Plan, command: &mut Command) -> Result<()> {
     if linker.needs_lld_flags {
         command.arg("-fuse-ld=lld");
     }
-    let own = own_path()?;
+    let this_program = own_path()?;
     if plan.target.contains("msvc") {
         // For this target clang takes no path, only a name to look for.
-        command.arg(joined("-B", folder_of(&own))).arg(format!("-fuse-ld={}", name_of(&own)));
+        command.arg(joined("-B", directory_of(&this_program))).arg(format!("-fuse-ld={}", name_of(&this_program)));
     } else {
-        command.arg(joined("--ld-path=", &own));
+        command.arg(joined("--ld-path=", &this_program));
     }
     command.env(AS_LINKER, "1").env("PROBELINK_LINKER", linker.program);
     Ok(())

@@ -38,8 +38,8 @@ impl Plan {
         for line in told.stderr.split(|&byte| byte == b'\n') {
             if let Some(target) = line.strip_prefix(b"Target: ") {
                 plan.target = String::from_utf8_lossy(target).into_owned();
-            } else if let Some(folder) = line.strip_prefix(b"InstalledDir: ") {
-                plan.tools = Some(path_of(folder).into());
+            } else if let Some(directory) = line.strip_prefix(b"InstalledDir: ") {
+                plan.tools = Some(path_of(directory).into());
             } else if line.starts_with(b"gcc version ") {
                 plan.is_gcc = true;
             } else if line.starts_with(b" ") && plan.link.is_empty() {
@@ -63,8 +63,9 @@ impl Plan {
         let joined = self.link.iter().filter_map(|word| word.as_encoded_bytes().strip_prefix(b"-L"));
         let named = joined.map(path_of).chain(self.operands_of("-L"));
         let of_roots = self.operands_of("-syslibroot").chain([Path::new("/")]).map(|root| root.join("usr/lib"));
-        let has_library =
-            |folder: PathBuf| ["tbd", "dylib"].iter().any(|end| folder.join("libSystem").with_extension(end).exists());
+        let has_library = |directory: PathBuf| {
+            ["tbd", "dylib"].iter().any(|end| directory.join("libSystem").with_extension(end).exists())
+        };
         self.link.iter().any(|word| word == "-lSystem") && !named.map(PathBuf::from).chain(of_roots).any(has_library)
     }
 }

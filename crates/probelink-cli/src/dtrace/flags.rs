@@ -12,7 +12,7 @@ Usage: dtrace -h|-G -s FILE [-o FILE] [-C] [-I DIR] [-D NAME[=VALUE]] [-U NAME] 
   -h       Make a C header, for macOS and for Linux
   -G       Make an empty object, for a build that links one. It is for the target of the first OBJECT
   -s FILE  The provider file, or /dev/stdin
-  -o FILE  The output, or /dev/stdout for a header [default: the provider file's name with .h or .o, in this folder]
+  -o FILE  The output, or /dev/stdout for a header [default: the provider file's name with .h or .o, in this directory]
   -C       Run the C preprocessor first: the one of -x cpppath=PROGRAM, else CC, else CPP, else cc
   -I, -D, -U, -H  For the preprocessor
   -x       Options other than cpp and cpppath are accepted and ignored, as are -32, -64, -arch, -fPIC, -k and --types

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use probelink::dtrace::provider::System;
-use probelink_files::{At, folder_of, read_text_from, without_mark};
+use probelink_files::{At, directory_of, read_text_from, without_mark};
 
 use crate::dtrace::flags::{Flags, is_standard_input};
 use crate::tool::words_of_variable;
@@ -43,7 +43,7 @@ fn add_input(command: &mut Command, source: &Path, text: &[u8]) -> std::io::Resu
     writeln!(file, "#line 1 {:?}", source.to_string_lossy())?;
     file.write_all(&text[skipped..])?;
     file.rewind()?;
-    command.arg("-iquote").arg(Path::new(".").join(folder_of(source))).arg("-").stdin(file);
+    command.arg("-iquote").arg(Path::new(".").join(directory_of(source))).arg("-").stdin(file);
     Ok(())
 }
 

@@ -95,11 +95,13 @@ fn print_json(report: &Report, plan: &Plan, chosen: Option<&BTreeSet<PieceId>>, 
 
 fn print_summary(report: &Report, plan: &Plan, out: &mut Out) -> Result<()> {
     let (sections, savings) = (report.layout.sections(), report.savings());
-    let kept = sections.iter().map(|own| (own.name.to_string(), own.pieces.len().to_string(), own.size, own.alignment));
+    let kept = sections
+        .iter()
+        .map(|section| (section.name.to_string(), section.pieces.len().to_string(), section.size, section.alignment));
     let generated = plan
         .generated()
         .iter()
-        .map(|own| (format!("__TEXT,{}", own.name), "new".to_owned(), own.size, own.alignment()));
+        .map(|section| (format!("__TEXT,{}", section.name), "new".to_owned(), section.size, section.alignment()));
     let rows = kept
         .chain(generated)
         .map(|(name, pieces, size, align)| [name, pieces, size.to_string(), align.bytes().to_string()]);

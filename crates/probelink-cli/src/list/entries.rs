@@ -44,7 +44,7 @@ impl From<Vec<Frame>> for Source {
     fn from(frames: Vec<Frame>) -> Self {
         let frames: Vec<FrameEntry> = frames.into_iter().map(FrameEntry::from).collect();
         let (file, line, column) =
-            frames.first().map(|own| (own.file.clone(), own.line, own.column)).unwrap_or_default();
+            frames.first().map(|frame| (frame.file.clone(), frame.line, frame.column)).unwrap_or_default();
         Self { file, line, column, frames }
     }
 }
@@ -165,7 +165,9 @@ impl<'p> From<PseudoProbe<'p>> for PseudoEntry<'p> {
                 _ => "block",
             },
             discriminator: probe.discriminator,
-            inline_stack: calls.map(|(own, guid, index)| Call { function: name(own, guid), index: index.0 }).collect(),
+            inline_stack: calls
+                .map(|(caller, guid, index)| Call { function: name(caller, guid), index: index.0 })
+                .collect(),
         }
     }
 }

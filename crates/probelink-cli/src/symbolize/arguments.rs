@@ -20,7 +20,7 @@ pub struct Arguments {
     /// Take addresses as distances from the image's base
     #[arg(long)]
     pub(crate) relative_address: bool,
-    /// The image with this build id, in a folder of debug files
+    /// The image with this build id, in a directory of debug files
     #[arg(long, value_name = "HEX", conflicts_with = "obj")]
     pub(crate) build_id: Option<String>,
     /// Subtract this from each address

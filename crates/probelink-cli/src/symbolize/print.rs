@@ -34,7 +34,7 @@ pub struct Format {
     /// Show each frame on one line
     #[arg(short, long)]
     pretty_print: bool,
-    /// Show file names without their folders
+    /// Show file names without their directories
     #[arg(short = 's', long)]
     basenames: bool,
     /// With `short`, names as the source has them; with `none`, no names
@@ -144,7 +144,7 @@ impl<'f> Printer<'f> {
             Finding::Locals(locals) => locals.iter().try_for_each(|local| write_local(local, out))?,
             Finding::Data(symbol, declared) => {
                 let (name, start, size) =
-                    symbol.as_ref().map_or(("??", 0, 0), |own| (&own.name, own.address.0, own.size));
+                    symbol.as_ref().map_or(("??", 0, 0), |symbol| (&symbol.name, symbol.address.0, symbol.size));
                 let place = declared.as_ref().map_or("??:?".to_owned(), |at| format!("{}:{}", at.file, at.line));
                 writeln!(out, "{}\n{start} {size}\n{place}", self.name(name))?;
             }
@@ -187,7 +187,7 @@ impl<'f> Printer<'f> {
             (None, Finding::Locals(locals)) => value["Frame"] = locals.iter().map(json_local).collect(),
             (None, Finding::Data(symbol, _)) => {
                 let (name, start, size) =
-                    symbol.as_ref().map_or(("", 0, 0), |own| (&own.name, own.address.0, own.size));
+                    symbol.as_ref().map_or(("", 0, 0), |symbol| (&symbol.name, symbol.address.0, symbol.size));
                 value["Data"] =
                     json!({"Name": self.name(name), "Size": format!("{size:#x}"), "Start": format!("{start:#x}")});
             }

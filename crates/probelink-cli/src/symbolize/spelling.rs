@@ -22,14 +22,14 @@ const SWITCHES: [(&str, Option<&str>); 7] = [
 const WITHOUT_EFFECT: &str = "cache-size color dia no-debuginfod no-untag-addresses untag-addresses use-symbol-table";
 
 fn is_in(list: &str, name: &str) -> bool {
-    list.split_whitespace().any(|own| own == name)
+    list.split_whitespace().any(|known| known == name)
 }
 
 fn respell_one(word: OsString) -> Option<OsString> {
     let Some(flag) = word.to_str().and_then(|text| text.strip_prefix('-')) else { return Some(word) };
     let body = flag.strip_prefix('-').unwrap_or(flag);
     let (name, value) = body.split_once('=').unwrap_or((body, ""));
-    let switch = SWITCHES.iter().find(|(own, _)| *own == name);
+    let switch = SWITCHES.iter().find(|(known, _)| *known == name);
     match (switch, value) {
         (Some((_, opposite)), "false" | "0") => opposite.map(Into::into),
         (Some(_), "true" | "1") => Some(format!("--{name}").into()),

@@ -98,7 +98,7 @@ mod tests {
     #[test]
     #[ignore = "needs reference tools"]
     fn the_tables_agree_with_the_linkers() {
-        let folder = tempfile::tempdir().unwrap();
+        let directory = tempfile::tempdir().unwrap();
         let linkers: [(&str, &[&str], bool); 4] = [
             ("ld.lld-22", &[], false),
             ("ld.lld-22", &["-m", "i386pep"], false),
@@ -108,8 +108,12 @@ mod tests {
         let mut wrong = Vec::new();
         for (program, first, is_gnu_ld) in linkers {
             let messages = |words: &[&str]| {
-                let ran =
-                    std::process::Command::new(program).args(first).args(words).current_dir(&folder).output().unwrap();
+                let ran = std::process::Command::new(program)
+                    .args(first)
+                    .args(words)
+                    .current_dir(&directory)
+                    .output()
+                    .unwrap();
                 String::from_utf8_lossy(&[ran.stdout, ran.stderr].concat()).into_owned()
             };
             let help = messages(&["--help"]);

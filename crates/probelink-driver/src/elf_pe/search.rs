@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use probelink_files::os::os_string_of;
-use probelink_files::{folder_of, path_of};
+use probelink_files::{directory_of, path_of};
 
 use crate::arguments::Quoting;
 use crate::directives::{DEPENDENT_LIBRARIES, LINKER_OPTIONS, directives};
@@ -65,7 +65,7 @@ impl<'s> LibrarySearch<'s> {
 
     fn names_in_script(&self, text: &[u8], path: &Path) -> Vec<InputName> {
         let mut script = Script::parse(text);
-        script.directories.push(folder_of(path).to_owned());
+        script.directories.push(directory_of(path).to_owned());
         // An absolute path in a script that is under the sysroot is under it too.
         let root = self.line.sysroot.as_ref().filter(|root| path.starts_with(root));
         let resolve = |input: InputName| match (&input, root) {

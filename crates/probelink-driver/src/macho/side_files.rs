@@ -1,6 +1,6 @@
 //! The user's map and dependency file, with no trace of the scratch directory.
 
-use probelink_files::{folder_of, path_of};
+use probelink_files::{directory_of, path_of};
 
 use crate::error::Error;
 use crate::format::SideFile;
@@ -59,7 +59,7 @@ fn dependency_records(mut records: &[u8], line: &CommandLine, paths: &ScratchPat
 
 /// What the linker would have recorded in place of an output of our link.
 fn real_output(path: &[u8], line: &CommandLine, paths: &ScratchPaths) -> Option<Vec<u8>> {
-    if !paths.are_in(path) || folder_of(path_of(path)).ends_with(IMAGE_DIRECTORY) {
+    if !paths.are_in(path) || directory_of(path_of(path)).ends_with(IMAGE_DIRECTORY) {
         return Some(paths.remove_from(path));
     }
     let map = line.map.as_ref().filter(|_| path_of(path).ends_with(MAP))?;

@@ -118,7 +118,7 @@ impl Grouper {
             };
             self.numbered.push(Numbered { instance, site });
         }
-        self.numbered.sort_by_key(|own| (own.instance, own.site.kind));
+        self.numbered.sort_by_key(|numbered| (numbered.instance, numbered.site.kind));
         self.numbered.chunk_by(|a, b| a.instance == b.instance).rev()
     }
 }

@@ -114,7 +114,7 @@ impl<'s> Splitter<'s> {
     fn add_instance(&mut self, index: usize, probe: &Probe, instance: &[Numbered]) {
         let function = instance[0].site.name;
         let name = self.functions[function.0 as usize];
-        let first_test = instance.iter().take_while(|own| own.site.kind == SiteKind::Probe).count();
+        let first_test = instance.iter().take_while(|numbered| numbered.site.kind == SiteKind::Probe).count();
         let (mut fires, mut tests) = instance.split_at(first_test);
         while !fires.is_empty() || !tests.is_empty() {
             let fire_count = fires.len().min(MAX_SITES_OF_A_KIND);

@@ -1,4 +1,4 @@
-//! Upper bounds on the parts of a DOF, for reserving room before its sites are known.
+//! Upper bounds on the parts of a DOF, for reserving space before its sites are known.
 
 use crate::dof::format::{
     HEADER_SIZE, PROVIDER_SIZE, RECORD_SIZE, RELOCATION_HEADER_SIZE, RELOCATION_SIZE, SECTION_HEADER_SIZE, SLOT_SIZE,

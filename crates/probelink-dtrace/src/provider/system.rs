@@ -34,6 +34,7 @@ const TYPES: [(&str, &str, &str, &str); 17] = [
 ];
 
 pub(super) fn find(name: &str) -> Option<SystemType> {
-    let &(_, on_apple, on_elf, header) = TYPES.iter().find(|(names, ..)| names.split(' ').any(|own| own == name))?;
+    let &(_, on_apple, on_elf, header) =
+        TYPES.iter().find(|(names, ..)| names.split(' ').any(|known| known == name))?;
     Some(SystemType { on_apple, on_elf, header })
 }

@@ -182,7 +182,9 @@ impl Types {
             encoded = declaration::flatten(self.pointer_target(base, &derivations), &derivations);
         }
         let system_header = match &encoded.base {
-            BaseType::Typedef(name) if !self.typedefs.contains_key(name) => system::find(name).map(|own| own.header),
+            BaseType::Typedef(name) if !self.typedefs.contains_key(name) => {
+                system::find(name).map(|known| known.header)
+            }
             _ => None,
         };
         let declared = prototype_type(&written, &encoded, &derivations);

@@ -7,7 +7,7 @@ use crate::error::{FormatError, Result};
 /// A file in an archive.
 #[derive(Debug, Clone, Copy)]
 pub struct Member<'a> {
-    /// Its name, which need not be unique. In a thin archive it is a path from the archive's folder.
+    /// Its name, which need not be unique. In a thin archive it is a path from the archive's directory.
     pub name: &'a [u8],
     /// Its bytes. A thin archive has none.
     pub bytes: Option<&'a [u8]>,

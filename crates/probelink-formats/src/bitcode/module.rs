@@ -245,12 +245,12 @@ impl<'a> Module<'a> {
 
     /// The nodes of the named metadata `name`; none if there is no such.
     pub fn named(&self, name: &str) -> &[MetadataIndex] {
-        self.lists.iter().find(|(own, _)| own == name.as_bytes()).map_or(&[], |(_, nodes)| nodes)
+        self.lists.iter().find(|(known, _)| known == name.as_bytes()).map_or(&[], |(_, nodes)| nodes)
     }
 
     /// The number under which instructions carry the metadata `name`, in a module of LLVM 3.7.
     pub fn kind(&self, name: &str) -> Option<u64> {
-        self.kinds.iter().find(|(own, _)| own == name.as_bytes()).map(|&(_, kind)| kind)
+        self.kinds.iter().find(|(known, _)| known == name.as_bytes()).map(|&(_, kind)| kind)
     }
 
     /// A node that must exist.

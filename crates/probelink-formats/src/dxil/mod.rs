@@ -48,7 +48,7 @@ impl<'a> Container<'a> {
     }
 
     fn part(&self, name: &str) -> Option<&'a [u8]> {
-        self.parts.iter().find(|(own, _)| *own == name.as_bytes()).map(|&(_, bytes)| bytes)
+        self.parts.iter().find(|(known, _)| *known == name.as_bytes()).map(|&(_, bytes)| bytes)
     }
 
     /// The shader's digest, which its PDB has too.

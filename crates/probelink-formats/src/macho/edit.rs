@@ -121,7 +121,7 @@ impl<'a> ImageEditor<'a> {
         for index in indexes.into_iter().rev() {
             let file = self.view()?;
             let header =
-                file.sections().get(index.0 as usize).filter(|section| section.size == 0).map(|own| own.header);
+                file.sections().get(index.0 as usize).filter(|section| section.size == 0).map(|section| section.header);
             let segment = file.segments().iter().rfind(|segment| Some(segment.command.at) < header);
             let (Some(header), Some(segment)) = (header, segment) else {
                 return fail("there is no such empty section");

@@ -83,7 +83,7 @@ impl SymbolWriter {
     /// Defines the symbols of `section`, the object's `ordinal`th from 1: as hidden externals, or as locals.
     pub fn define(&mut self, section: &NewSection, ordinal: usize, address: u64, external: bool) -> Result<()> {
         for symbol in &section.symbols {
-            let Ok(ordinal) = u8::try_from(ordinal) else { return fail("the object has no room for another section") };
+            let Ok(ordinal) = u8::try_from(ordinal) else { return fail("the object has no space for another section") };
             let name = self.add_string(&symbol.name);
             self.entries.extend(name.to_le_bytes());
             self.entries.extend([if external { N_SECT | N_EXT | N_PEXT } else { N_SECT }, ordinal]);

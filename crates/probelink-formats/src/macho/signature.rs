@@ -181,7 +181,7 @@ fn add_command(editor: &mut ImageEditor) -> Result<usize> {
     let at = file.commands_end();
     let starts = file.sections().iter().filter(|section| !section.is_zero_filled()).map(|section| section.offset.0);
     if starts.filter(|&start| start > 0).any(|start| start < at as u64 + 16) {
-        return fail("the header has no room for a code signature");
+        return fail("the header has no space for a code signature");
     }
     let command = [lc::LC_CODE_SIGNATURE, 16, 0, 0].map(u32::to_le_bytes);
     editor.write(Offset(at as u64), command.as_flattened())?;

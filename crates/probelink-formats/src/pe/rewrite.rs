@@ -166,7 +166,7 @@ impl<'a> Rewrite<'a> {
         let headers_size = table_end.next_multiple_of(block).max(optional.size_of_headers.get(LE) as usize);
         let mut address = self.sections.first().map_or(0, |first| first.header.virtual_address.get(LE) as usize);
         if headers_size > address {
-            return fail("the header has no room for another section");
+            return fail("the header has no space for another section");
         }
         let mut offset = headers_size;
         let mut initialized_size = 0;

@@ -13,7 +13,7 @@ use crate::check::verdict::{CheckOptions, FindingKind, Verdict};
 use crate::dtrace::{self, dof_sections};
 use crate::error::Fallible;
 
-/// dyld's list has room for about this many in one image, and no bounds check.
+/// dyld's list has space for about this many in one image, and no bounds check.
 const DYLD_SECTIONS: usize = 16;
 /// The kernel instantiates no more in a process by default.
 const KERNEL_SECTIONS: usize = 64;
@@ -39,7 +39,8 @@ pub(super) fn check(image: &MachO, options: CheckOptions, verdict: &mut Verdict)
         let message = format!("the kernel instantiates {KERNEL_SECTIONS} DOFs, and there are {count}");
         verdict.problem(FindingKind::TooManyDofs, message);
     } else if count > DYLD_SECTIONS {
-        let message = format!("{count} DOF sections may overrun dyld's list, which has room for about {DYLD_SECTIONS}");
+        let message =
+            format!("{count} DOF sections may overrun dyld's list, which has space for about {DYLD_SECTIONS}");
         verdict.warning(FindingKind::TooManyDofs, message);
     }
     match dtrace::require_disjoint(image) {
@@ -56,7 +57,8 @@ pub(super) fn check(image: &MachO, options: CheckOptions, verdict: &mut Verdict)
         verdict
             .problem(FindingKind::UnboundSymbol, format!("{} is left for dyld to bind", symbol.name().escape_ascii()));
     }
-    if let Some(segment) = image.segments().iter().find(|own| own.offset.0.saturating_add(own.file_size) > image.size())
+    if let Some(segment) =
+        image.segments().iter().find(|segment| segment.offset.0.saturating_add(segment.file_size) > image.size())
     {
         verdict.problem(
             FindingKind::File,

@@ -51,7 +51,7 @@ fn lists_all_functions(file: &object::File, macho: Option<&MachO>, symbols: &[Co
             let mut starts = macho.function_starts().peekable();
             // Linkers add code of their own, in other sections.
             let is_in_text = |&start: &Address| {
-                macho.sections().iter().any(|own| own.name == b"__text" && own.offset_of(start).is_some())
+                macho.sections().iter().any(|section| section.name == b"__text" && section.offset_of(start).is_some())
             };
             starts.peek().is_some() && starts.filter(is_in_text).all(|start| named.contains(&start))
         }

@@ -6,7 +6,7 @@ use crate::dtrace::DtraceSite;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum FindingKind {
-    /// There are more DOFs than dyld or the kernel has room for.
+    /// There are more DOFs than dyld or the kernel has space for.
     TooManyDofs,
     /// A DOF is malformed or misplaced, or has a name that the kernel refuses.
     Dof,

@@ -1,7 +1,7 @@
 //! Where an image's debug information is. The places and their order are llvm-symbolizer's.
 
 use object::{BinaryFormat, Object};
-use probelink_files::{folder_of, path_of};
+use probelink_files::{directory_of, path_of};
 use probelink_formats::macho::MachO;
 
 use crate::debug::dwarf::{DebugMap, Module, SplitPlaces};
@@ -18,7 +18,7 @@ type Found<'a> = Option<Box<dyn Source<'a> + 'a>>;
 
 fn split_places(image: &ImageFile) -> SplitPlaces {
     let package = image.options.dwp.clone().unwrap_or_else(|| image.path.with_added_extension("dwp"));
-    SplitPlaces { package: Some(package), image_folder: folder_of(&image.path).to_owned() }
+    SplitPlaces { package: Some(package), image_directory: directory_of(&image.path).to_owned() }
 }
 
 impl<'a> Search<'_, 'a> {
@@ -71,10 +71,10 @@ impl<'a> Search<'_, 'a> {
     /// The file that `objcopy --only-keep-debug` made, by the image's build id or its `.gnu_debuglink`.
     fn debug_file(&mut self, file: &object::File<'a>) -> Fallible<Found<'a>> {
         let image = self.image;
-        let folders = &image.options.debug_folders;
+        let directories = &image.options.debug_folders;
         if let Some(id) = file.build_id()? {
             let hex: String = id.iter().map(|byte| format!("{byte:02x}")).collect();
-            let found = self.first(by_build_id(&hex, folders), None, |_, bytes| {
+            let found = self.first(by_build_id(&hex, directories), None, |_, bytes| {
                 let debug = object::File::parse(bytes)?;
                 if debug.build_id()? != Some(id) {
                     return Err(Cause::new("its build id does not match the image's"));
@@ -89,11 +89,11 @@ impl<'a> Search<'_, 'a> {
         let name = path_of(name);
         let real = image.path.canonicalize().unwrap_or(image.path.clone());
         let mut paths = Vec::new();
-        for folder in [folder_of(&image.path), folder_of(&real)] {
-            paths.extend([folder.join(name), folder.join(".debug").join(name)]);
+        for directory in [directory_of(&image.path), directory_of(&real)] {
+            paths.extend([directory.join(name), directory.join(".debug").join(name)]);
         }
-        let inner = folder_of(&real).strip_prefix("/").unwrap_or(folder_of(&real));
-        paths.extend(debug_folders(folders).iter().map(|root| root.join(inner).join(name)));
+        let inner = directory_of(&real).strip_prefix("/").unwrap_or(directory_of(&real));
+        paths.extend(debug_folders(directories).iter().map(|root| root.join(inner).join(name)));
         let missing = format!("its debug information is in {}, which is not found", name.display());
         Ok(self.first(paths, Some(missing).filter(|_| !image.options.expect_missing_debug_files), |_, bytes| {
             let mut sum = flate2::Crc::new();

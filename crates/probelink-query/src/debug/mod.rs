@@ -1,4 +1,4 @@
-//! Debug information. Each format of it is a [`Source`](source::Source) in a folder of its own, and [`find`] chooses one for an image.
+//! Debug information. Each format of it is a [`Source`](source::Source) in a directory of its own, and [`find`] chooses one for an image.
 
 mod dwarf;
 pub(crate) mod find;

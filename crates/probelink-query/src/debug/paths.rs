@@ -2,25 +2,28 @@
 
 use std::path::{Path, PathBuf};
 
-pub(crate) const DWARF_FOLDER: &str = "Contents/Resources/DWARF";
+pub(crate) const DWARF_DIRECTORY: &str = "Contents/Resources/DWARF";
 
-pub(crate) const SYSTEM_FOLDER: &str = "/usr/lib/debug";
+pub(crate) const SYSTEM_DIRECTORY: &str = "/usr/lib/debug";
 
 /// The files of DWARF in a dSYM bundle, or `path` itself if it is a file.
 pub(crate) fn files_in_dsym(path: &Path) -> Vec<PathBuf> {
     let mut files: Vec<PathBuf> =
-        path.join(DWARF_FOLDER).read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+        path.join(DWARF_DIRECTORY).read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     files.extend(path.is_file().then(|| path.to_owned()));
     files.sort();
     files
 }
 
 pub(crate) fn debug_folders(named: &[PathBuf]) -> Vec<PathBuf> {
-    if named.is_empty() { vec![SYSTEM_FOLDER.into()] } else { named.to_vec() }
+    if named.is_empty() { vec![SYSTEM_DIRECTORY.into()] } else { named.to_vec() }
 }
 
 /// Where the file of this build id, in hex, would be.
-pub(crate) fn by_build_id(id: &str, folders: &[PathBuf]) -> Vec<PathBuf> {
+pub(crate) fn by_build_id(id: &str, directories: &[PathBuf]) -> Vec<PathBuf> {
     let Some((first, rest)) = id.split_at_checked(2) else { return Vec::new() };
-    debug_folders(folders).iter().map(|folder| folder.join(format!(".build-id/{first}/{rest}.debug"))).collect()
+    debug_folders(directories)
+        .iter()
+        .map(|directory| directory.join(format!(".build-id/{first}/{rest}.debug")))
+        .collect()
 }

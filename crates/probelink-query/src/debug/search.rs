@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use probelink_files::{folder_of, path_of};
+use probelink_files::{directory_of, path_of};
 
 use crate::debug::msf;
 use crate::error::{Cause, Fallible};
@@ -44,7 +44,7 @@ impl<'a> Search<'_, 'a> {
         if let Some(named) = &image.options.pdb {
             return [named.clone()].into_iter().chain(name.map(|name| named.join(name))).collect();
         }
-        let mut paths = Vec::from_iter(name.map(|name| folder_of(&image.path).join(name)));
+        let mut paths = Vec::from_iter(name.map(|name| directory_of(&image.path).join(name)));
         paths.extend(recorded.map(|path| path_of(path).to_owned()));
         paths.push(image.path.with_extension("pdb"));
         paths

@@ -170,7 +170,7 @@ impl Code {
     /// Whether `code` starts with these bytes. For so few, this is quicker than a comparison of slices.
     #[inline]
     pub fn starts(&self, code: &[u8]) -> bool {
-        code.len() >= self.len() && self.iter().zip(code).all(|(own, found)| own == found)
+        code.len() >= self.len() && self.iter().zip(code).all(|(wanted, found)| wanted == found)
     }
 
     pub(crate) fn from_word(word: u32) -> Self {

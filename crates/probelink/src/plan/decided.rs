@@ -51,7 +51,8 @@ impl<'p, 'a> Plan<'p, 'a> {
         let thunks = Thunks::new(&sites);
         let providers =
             if pass.options.omit_dof { Vec::new() } else { providers::describe(objects, &sites, &mut warnings)? };
-        let sizes = providers.iter().flat_map(|own| own.outline.dofs().map(|dof| (own.name, dof.size() as u64)));
+        let sizes =
+            providers.iter().flat_map(|provider| provider.outline.dofs().map(|dof| (provider.name, dof.size() as u64)));
         let generated = generated::sections(thunks.size, sizes);
         tracing::debug!(sites = sites.count, sections = generated.len(), thunk_bytes = thunks.size);
 
@@ -84,7 +85,7 @@ impl<'p, 'a> Plan<'p, 'a> {
         self.sites.runs.chunk_by(|a, b| a.piece == b.piece).map(|runs| runs[0].piece)
     }
 
-    /// The sections for which the host must make room in `__TEXT`.
+    /// The sections for which the host must make space in `__TEXT`.
     pub fn generated(&self) -> &[GeneratedSection] {
         &self.generated
     }

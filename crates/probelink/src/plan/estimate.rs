@@ -9,7 +9,7 @@ use crate::object::Object;
 use crate::plan::generated::{self, GeneratedSection};
 use crate::plan::thunks;
 
-/// Room for the plan of any part of some objects, without the cost of planning.
+/// Space for the plan of any part of some objects, without the cost of planning.
 #[derive(Debug, Clone, Default)]
 pub struct Estimate<'a> {
     /// Each site symbol, and the bytes that its sites and records take.
@@ -61,7 +61,7 @@ impl<'a> Estimate<'a> {
         }
     }
 
-    /// Sections that together have enough room.
+    /// Sections that together have enough space.
     pub fn sections(&self) -> Vec<GeneratedSection> {
         // For each provider: the bytes of everything, and the most that one probe repeats in each part of a split DOF.
         let mut providers: IndexMap<&str, (u64, u64), RandomState> = IndexMap::default();

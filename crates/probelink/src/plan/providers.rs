@@ -64,7 +64,7 @@ pub(super) fn describe<'a>(
     }
     let mut type_symbols: HashMap<&str, Vec<(ObjectId, TypeSymbol)>> = HashMap::default();
     for (id, object) in (0..).map(ObjectId).zip(objects) {
-        for &symbol in object.type_symbols().iter().filter(|own| contributors.contains(&(own.provider(), id))) {
+        for &symbol in object.type_symbols().iter().filter(|symbol| contributors.contains(&(symbol.provider(), id))) {
             type_symbols.entry(symbol.provider()).or_default().push((id, symbol));
         }
     }

@@ -164,7 +164,7 @@ impl<'a> State<'_, 'a> {
             let stands_alone = self.file.has_subsections() && !run.iter().all(macho::Symbol::is_alternate_entry);
             if offset == 0 || stands_alone {
                 piece.alignment = Alignment::from_exponent(offset.trailing_zeros())
-                    .map_or(header.alignment, |own| own.min(header.alignment));
+                    .map_or(header.alignment, |alignment| alignment.min(header.alignment));
             }
             let piece = self.object.add_piece(piece);
             let mut best = (0, &[][..]);

@@ -41,7 +41,7 @@ pub fn linker_flags(random: &mut Rng, linker: Linker) -> String {
     if linker == Zig {
         return common;
     }
-    // The folders are used again by later links of other objects.
+    // The directories are used again by later links of other objects.
     let lto = some_of(random, &["-export_dynamic", "-cache_path_lto cache"]);
     let objects = some_of(random, &[&format!("-object_path_lto objects-{}", linker.name())]);
     let folding = if linker == Ld64 { "" } else { random.choice(["", "--icf=all", "--icf=safe"]).unwrap() };
@@ -70,7 +70,7 @@ fn random_programs_through_each_linker() {
             if target != narrow {
                 links_without_lto += others.len();
             }
-            // ld64 takes this path for a file or a folder, by the kind of LTO, and cannot change one into the other.
+            // ld64 takes this path for a file or a directory, by the kind of LTO, and cannot change one into the other.
             _ = std::fs::remove_file(work.path("objects-ld64"));
             if lto.contains(&"-flto") {
                 _ = std::fs::remove_dir_all(work.path("objects-ld64"));

@@ -9,7 +9,7 @@ use fastrand::Rng;
 use program::{FILES, Program};
 use testkit::{Work, repository};
 
-/// A folder with the sources of a random program.
+/// A directory with the sources of a random program.
 pub fn sources(random: &mut Rng) -> Work {
     let work = Work::with(["probe.h", "native.c"].map(|name| repository("tests/fixtures").join(name)));
     for (name, text) in FILES.iter().zip(Program::new(random).sources) {

@@ -36,7 +36,7 @@ fn records_by_owner(file: &[u8]) -> BTreeMap<Guid, BTreeSet<Vec<u8>>> {
     use object::ObjectSection;
     let mut by_owner = BTreeMap::<_, BTreeSet<_>>::new();
     let file = object::File::parse(file).unwrap();
-    for section in file.sections().filter(|own| matches!(own.name(), Ok(".pseudo_probe" | "__probes"))) {
+    for section in file.sections().filter(|section| matches!(section.name(), Ok(".pseudo_probe" | "__probes"))) {
         for (owner, bytes, _) in records(section.data().unwrap()) {
             assert!(by_owner.entry(owner).or_default().insert(bytes.to_vec()), "a record is there twice");
         }
@@ -77,15 +77,15 @@ fn has_exact_records(work: &Work, winners: &[(&str, &str)], case: &str) {
         let wanted = if file.format() == object::BinaryFormat::MachO { names.len() } else { 1 };
         assert_eq!(names.iter().filter(|name| in_image.contains_key(name)).count(), wanted, "{case}: {names:?}");
     }
-    for (owner, own) in &in_image {
+    for (owner, kept) in &in_image {
         assert!(by_address.values().any(|names| names.contains(owner)), "{case}: {owner} is not in the image");
-        assert!(objects.iter().any(|object| object.get(owner) == Some(own)), "{case}: {owner} has mixed records");
+        assert!(objects.iter().any(|object| object.get(owner) == Some(kept)), "{case}: {owner} has mixed records");
     }
     for (name, object) in winners {
         let copy = &objects[FILES.iter().position(|file| file == object).unwrap()];
         for guid in [Guid::of(name.as_bytes()), Guid::of(format!("_{name}").as_bytes())] {
             assert!(
-                in_image.get(&guid).is_none_or(|own| copy.get(&guid) == Some(own)),
+                in_image.get(&guid).is_none_or(|kept| copy.get(&guid) == Some(kept)),
                 "{case}: {name} is not that of {object}"
             );
         }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use probelink_files::{At, folder_of};
+use probelink_files::{At, directory_of};
 
 use crate::arguments::Quoting;
 use crate::backend::LinkerCommand;
@@ -63,7 +63,7 @@ pub(crate) fn commands(
     let with_symbols = with_local_symbols(&line.words);
     if with_symbols != line.words {
         let image = image_with_symbols(scratch);
-        std::fs::create_dir(folder_of(&image)).at(&line.invocation.output)?;
+        std::fs::create_dir(directory_of(&image)).at(&line.invocation.output)?;
         commands.push(command(with_symbols, &image));
     }
     commands.push(command(line.words.clone(), scratch.image()));

@@ -46,9 +46,9 @@ impl LineTable {
         let text = |value| unit.attr_string(value).map(|string| string.to_string_lossy());
         table.files.resize(usize::from(header.version() < 5), None);
         for file in header.file_names() {
-            let mut path = unit.comp_dir.map(|folder| folder.to_string_lossy().into_owned()).unwrap_or_default();
-            if let Some(folder) = file.directory(header).filter(|_| file.directory_index() != 0) {
-                push_path(&mut path, &text(folder)?);
+            let mut path = unit.comp_dir.map(|directory| directory.to_string_lossy().into_owned()).unwrap_or_default();
+            if let Some(directory) = file.directory(header).filter(|_| file.directory_index() != 0) {
+                push_path(&mut path, &text(directory)?);
             }
             push_path(&mut path, &text(file.path_name())?);
             // In a unit with embedded text, a file that has none gets an empty string or a line break.

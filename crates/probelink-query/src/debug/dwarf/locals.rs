@@ -106,7 +106,7 @@ impl<'a> Module<'a> {
                 gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter => {
                     let declared = self.declared(lazy, entry.offset())?;
                     let origin =
-                        reference(entry, gimli::DW_AT_abstract_origin).map(|own| unit.entry(own)).transpose()?;
+                        reference(entry, gimli::DW_AT_abstract_origin).map(|origin| unit.entry(origin)).transpose()?;
                     locals.push(Local {
                         function: function.clone(),
                         name: declared.name,

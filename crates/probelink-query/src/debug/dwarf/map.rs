@@ -10,7 +10,7 @@ use std::time::UNIX_EPOCH;
 
 use foldhash::HashMap;
 use probelink::{Address, Offset};
-use probelink_files::{Member, folder_of, path_of};
+use probelink_files::{Member, directory_of, path_of};
 use probelink_formats::macho::{Cpu, MachO};
 
 use crate::debug::dwarf::module::Module;
@@ -98,9 +98,9 @@ impl<'a> DebugMap<'a> {
         Some(map).filter(|map| !map.objects.is_empty())
     }
 
-    /// The members of a file that are called `name`. A path made relative by `-oso_prefix` may be from the image's folder.
+    /// The members of a file that are called `name`. A path made relative by `-oso_prefix` may be from the image's directory.
     fn open(&self, path: &Path, name: Option<&[u8]>) -> Fallible<Vec<Member<'a>>> {
-        let path = if path.exists() { path.to_owned() } else { folder_of(&self.image).join(path) };
+        let path = if path.exists() { path.to_owned() } else { directory_of(&self.image).join(path) };
         let mut files = self.files.lock().unwrap_or_else(PoisonError::into_inner);
         if !files.contains_key(&path) {
             let bytes = slice_for(self.store.files.map(&path)?, Some(self.cpu))?;

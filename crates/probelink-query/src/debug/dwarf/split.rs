@@ -16,7 +16,7 @@ use crate::store::Store;
 #[derive(Default)]
 pub(crate) struct SplitPlaces {
     pub package: Option<PathBuf>,
-    pub image_folder: PathBuf,
+    pub image_directory: PathBuf,
 }
 
 /// The entries of one unit.
@@ -56,8 +56,8 @@ impl<'a> SplitFiles<'a> {
     fn open_dwo(&self, skeleton: UnitRef<'_, 'a>) -> Fallible<gimli::Dwarf<Reader<'a>>> {
         let name = skeleton.dwo_name()?.ok_or_else(|| Cause::new("a skeleton unit names no file"))?;
         let name = path_of(skeleton.attr_string(name)?.slice());
-        let as_compiled = skeleton.comp_dir.map_or(name.to_owned(), |folder| path_of(folder.slice()).join(name));
-        let beside = &self.places.image_folder;
+        let as_compiled = skeleton.comp_dir.map_or(name.to_owned(), |directory| path_of(directory.slice()).join(name));
+        let beside = &self.places.image_directory;
         let moved = [Some(beside.join(name)), name.file_name().map(|name| beside.join(name))];
         let path = moved.into_iter().flatten().find(|path| !as_compiled.exists() && path.exists());
         let file = object::File::parse(self.store.files.map(&path.unwrap_or(as_compiled))?)?;

@@ -57,9 +57,9 @@ impl<'a> Pdb<'a> {
         let mut pdb = msf::open(bytes)?;
         let ids = pdb.id_information()?;
         let types = pdb.type_information()?;
-        // The crate makes room for as many items as a header claims.
+        // The crate makes space for as many items as a header claims.
         if ids.len().max(types.len()) > bytes.len() {
-            return Err(Cause::new("cut or damaged PDB: it claims more types than it has room for"));
+            return Err(Cause::new("cut or damaged PDB: it claims more types than it has space for"));
         }
         let strings = match pdb.string_table() {
             Err(pdb2::Error::StreamNameNotFound) => None,

@@ -141,7 +141,8 @@ impl<'a> Source<'a> for Pdb<'a> {
     }
 
     fn symbols(&self) -> Option<Symbols<'a>> {
-        let mut functions: Vec<_> = self.procedures.iter().map(|own| (own.addresses.clone(), own.name)).collect();
+        let mut functions: Vec<_> =
+            self.procedures.iter().map(|procedure| (procedure.addresses.clone(), procedure.name)).collect();
         for (index, &(start, name)) in self.publics.iter().enumerate().filter(|(_, (_, name))| !name.is_empty()) {
             let end = match self.procedure(start) {
                 Some(procedure) => procedure.addresses.end,

@@ -37,7 +37,9 @@ fn entry_points<'p>(program: &'p Program) -> Fallible<HashMap<ValueIndex, &'p [u
 
 /// The number that `instruction` carries as metadata of `kind`.
 fn carried_number(program: &Program, instruction: &Instruction, kind: u64) -> Fallible<Option<Address>> {
-    let Some(&(_, node)) = instruction.attachments.iter().find(|(own, _)| *own == kind) else { return Ok(None) };
+    let Some(&(_, node)) = instruction.attachments.iter().find(|(attached, _)| *attached == kind) else {
+        return Ok(None);
+    };
     let &[_, number, ..] = program.module.list(Some(node))? else {
         return Err(Cause::new("cut or damaged shader: an instruction's number is missing"));
     };
@@ -49,8 +51,8 @@ impl<'a> Numbered<'a> {
         let entries = entry_points(program)?;
         let mut functions: Vec<&Function> = program.functions.iter().collect();
         functions.sort_by_key(|function| !entries.contains_key(&function.value));
-        let attached = || functions.iter().flat_map(|own| &own.instructions).flat_map(|own| &own.attachments);
-        let pix = program.module.kind("pix-dxil-inst-num").filter(|kind| attached().any(|(own, _)| own == kind));
+        let attached = || functions.iter().flat_map(|item| &item.instructions).flat_map(|item| &item.attachments);
+        let pix = program.module.kind("pix-dxil-inst-num").filter(|kind| attached().any(|(found, _)| found == kind));
         let declare = program.names.iter().find(|(_, name)| *name == b"llvm.dbg.declare").map(|(value, _)| *value);
 
         let mut numbered = Self { places: Vec::new(), functions: Vec::new() };
@@ -86,7 +88,7 @@ impl<'a> Numbered<'a> {
     }
 
     pub fn place(&self, address: Address) -> Option<Place> {
-        let index = self.places.binary_search_by_key(&address, |(own, _)| *own).ok()?;
+        let index = self.places.binary_search_by_key(&address, |(start, _)| *start).ok()?;
         Some(self.places[index].1)
     }
 }
