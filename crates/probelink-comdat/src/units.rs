@@ -72,15 +72,15 @@ impl Alignment {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectId(pub u32);
 
-/// A position in [`Input::sections`].
+/// A position in [`Input::sections`](crate::Input::sections).
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SectionIndex(pub u32);
 
-/// A position in [`Input::pieces`].
+/// A position in [`Input::pieces`](crate::Input::pieces).
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PieceIndex(pub u32);
 
-/// A position in [`Input::groups`].
+/// A position in [`Input::groups`](crate::Input::groups).
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GroupIndex(pub u32);
 

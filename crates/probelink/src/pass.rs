@@ -28,7 +28,8 @@ pub struct Pass<'o, 'a> {
 }
 
 impl<'o, 'a> Pass<'o, 'a> {
-    /// Selects among `objects`, which are the loaded ones in link order. An [`ObjectId`] is a position in them.
+    /// Selects among `objects`, which are the loaded ones in link order. An [`ObjectId`](crate::ObjectId) is a
+    /// position in them.
     pub fn new(objects: impl IntoIterator<Item = &'o Object<'a>>, options: Options) -> Result<Self, Error> {
         let _span = tracing::debug_span!("select").entered();
         let objects: Vec<_> = objects.into_iter().collect();

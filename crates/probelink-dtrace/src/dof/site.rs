@@ -1,6 +1,6 @@
 //! How a host names the sites of a DOF.
 
-/// A site's position in the order in which it was added to a [`Builder`].
+/// A site's position in the order in which it was added to a [`Builder`](crate::dof::Builder).
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SiteIndex(pub usize);
 

@@ -50,7 +50,7 @@ pub struct CheckOptions {
     pub trust_signature: bool,
 }
 
-/// The result of [`verify`].
+/// The result of [`verify`](crate::verify).
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Verdict {
