@@ -66,6 +66,12 @@ pub(super) fn is_enough(line: &CommandLine, inputs: &LinkInputs) -> bool {
         && others.into_iter().all(|new| earlier.get(new.name).is_none_or(|old| excludes(old, new)))
 }
 
+struct InputRecord<'a> {
+    piece: PieceId,
+    owner: Guid,
+    bytes: &'a [u8],
+}
+
 /// The records of all objects that have the same bytes.
 #[derive(Default)]
 struct Copies {
@@ -88,7 +94,7 @@ pub(super) fn account<'r, 'a: 'r>(image: &Image, inputs: &LinkInputs<'a>) -> Res
     let Ok(objects) = read.collect::<Result<Vec<_>, _>>() else { return Ok(None) };
     let mut ledger = Ledger::default();
     let mut by_bytes: HashMap<&[u8], Copies> = HashMap::default();
-    let mut owners = Vec::new();
+    let mut records = Vec::new();
     for object in objects {
         let id = ledger.add_object(LedgerObject::Input(&object.streams.object));
         for section in &object.record_sections {
@@ -99,7 +105,7 @@ pub(super) fn account<'r, 'a: 'r>(image: &Image, inputs: &LinkInputs<'a>) -> Res
                 }
                 let bytes = object.streams.object[record.piece].contents;
                 by_bytes.entry(bytes).or_default().unused.push_back(id.piece(record.piece));
-                owners.push((id.piece(record.piece), record.owner, bytes));
+                records.push(InputRecord { piece: id.piece(record.piece), owner: record.owner, bytes });
             }
         }
     }
@@ -115,7 +121,7 @@ pub(super) fn account<'r, 'a: 'r>(image: &Image, inputs: &LinkInputs<'a>) -> Res
 
     // Copies stand for each other, unless their descriptors differ.
     let conflicts = with_hash_conflicts(&ledger);
-    for (piece, owner, bytes) in owners {
+    for InputRecord { piece, owner, bytes } in records {
         if ledger.is_open(piece) {
             if conflicts.contains(&owner) && by_bytes[bytes].used > 0 {
                 return Ok(None);
