@@ -49,6 +49,19 @@ fn a_provider_file_works_as_people_save_it() {
 }
 
 #[test]
+fn remarks_and_empty_files_are_taken() {
+    let (work, header) = with_provider();
+    work.write("remarks.d", PROVIDER.replace("\tprobe", "\t# file: it's in shop.c\n# include no more\n#\n\tprobe"));
+    work.probelink("dtrace -h -s remarks.d -o shop.h").ok();
+    assert_eq!(work.text("shop.h"), header);
+    work.write("empty.d", "");
+    work.probelink("dtrace -h -s empty.d").ok();
+    work.probelink("dtrace -G -s empty.d").ok();
+    work.write("main.c", "#include \"empty.h\"\nint main(void) { return 0; }\n");
+    work.run("cc").words("-Wall -Werror main.c empty.o").ok();
+}
+
+#[test]
 fn the_preprocessor_is_the_users() {
     let work = Work::default();
     work.write("in clude/types.h", "#include <stdint.h>\n#include <stdio.h>\ntypedef uint16_t port_t;\n");
@@ -96,7 +109,6 @@ fn refusals_say_why_and_write_nothing() {
     work.probelink("dtrace -h -s p.d").refuses(&["p.d:2:14", "mystery_t", "  probe sale(mystery_t);\n"]);
     work.probelink("dtrace -G -s p.d -o p.o").refuses(&["mystery_t"]);
     work.probelink("dtrace -h -s missing.d").refuses(&["missing.d"]);
-    work.probelink("dtrace -h -s /dev/null -o p.h").refuses(&["no provider"]);
     work.probelink("dtrace -h -s p.d -o p.d").refuses(&["both the input and the output"]);
     for usage in ["-h", "-l", "-h -s", "-h -s /dev/stdin"] {
         assert_eq!(work.probelink("dtrace").words(usage).finish().code, Some(2), "{usage}");
@@ -118,7 +130,8 @@ fn each_system_gets_its_own_macros() {
     let command = || work.probelink("dtrace -C -h -s").arg("in directory/p.d");
     command().arg("-DONLY_LINUX=off_t").ok();
     let header = work.text("p.h");
-    let (apple, elf) = header.split_once("#else /* __ELF__ */").unwrap();
+    let (apple, elf) = header.split_once("#if defined(__ELF__)").unwrap();
+    let (elf, _) = elf.split_once("#elif !defined(__APPLE__)").unwrap();
     let prototypes: Vec<_> = apple.lines().filter(|line| line.starts_with("extern void")).collect();
     let wanted = [
         "extern void __dtrace_probe$p$apple$v1$6d6163685f706f72745f74(mach_port_t);",
@@ -126,7 +139,9 @@ fn each_system_gets_its_own_macros() {
     ];
     assert_eq!(prototypes, wanted);
     assert!(apple.contains("#include <mach/mach_types.h>") && !apple.contains("EPOLL") && !elf.contains("P_APPLE"));
-    assert!(elf.contains("probelink_integer(short, arg0)") && elf.contains("probelink_integer(long long, arg0)"));
+    assert!(
+        elf.contains("probelink_sdt_integer(short, arg0)") && elf.contains("probelink_sdt_integer(long long, arg0)")
+    );
 
     let finished = command().finish();
     assert_eq!(finished.code, Some(0));

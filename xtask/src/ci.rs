@@ -66,12 +66,18 @@ fn check_lean_pass() -> Result<()> {
 
 fn lint_c() -> Result<()> {
     let llvm = format!("-isystem{}", run("llvm-config-22").arg("--includedir").text()?.trim());
-    let sources =
-        [("examples/lld-host/main.cpp", "c++17"), ("examples/phases/phases.c", "c99"), ("tests/c/repeat.c", "c99")];
-    for (source, standard) in sources {
+    let sources = [
+        ("examples/lld-host/main.cpp", "-std=c++17"),
+        ("examples/phases/phases.c", "-std=c99"),
+        ("tests/c/repeat.c", "-std=c99"),
+        ("tests/c/hits.c", "-std=c99"),
+        ("tests/c/libbpf_arguments.c", "-std=gnu99"),
+        ("tests/c/arguments.bpf.c", "-target bpf -D__TARGET_ARCH_x86 -isystem /usr/include/x86_64-linux-gnu"),
+    ];
+    for (source, flags) in sources {
         run("clang-format-22").words("--dry-run -Werror").arg(source).inside(repository("")).show()?;
         let tidy = run("clang-tidy-22").words("--quiet").arg(source).words("-- -Icrates/probelink-c/include");
-        tidy.words("-Wall -Wextra").arg(format!("-std={standard}")).arg(&llvm).inside(repository("")).show()?;
+        tidy.words("-Wall -Wextra").words(flags).arg(&llvm).inside(repository("")).show()?;
     }
     Ok(())
 }

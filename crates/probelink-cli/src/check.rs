@@ -27,6 +27,9 @@ pub struct Arguments {
     /// Accept pseudo-probe descriptors that no record mentions
     #[arg(long)]
     keep_unused_descriptors: bool,
+    /// Accept arguments of Linux probes that only some tracers can read
+    #[arg(long)]
+    allow_unreadable_arguments: bool,
 }
 
 #[derive(Clone)]
@@ -86,6 +89,7 @@ fn check_file(arguments: &Arguments, path: &Path, out: &mut Out) -> Result<bool>
     let files = Files::default();
     let mut options = CheckOptions::default();
     options.allow_unused_descriptors = arguments.keep_unused_descriptors;
+    options.allow_unreadable_arguments = arguments.allow_unreadable_arguments;
     let mut passes = true;
     for (slice, _) in slices(path, files.map(path)?, arguments.arch.as_deref())? {
         let name = format!("{}{}", path.display(), slice.as_ref().map_or(String::new(), |arch| format!(" ({arch})")));

@@ -63,7 +63,7 @@ enum Command {
     Apply(apply::Arguments),
     /// Show the probes of an object, archive or image
     List(list::Arguments),
-    /// Tell whether dyld and the kernel would take an image's probes
+    /// Tell whether dyld, the kernel and the tracers would take an image's probes
     Check(check::Arguments),
     /// Show what COMDAT selection keeps, where it lands, and why the rest is dropped
     Layout(layout::Arguments),

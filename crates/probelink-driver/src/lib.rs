@@ -28,6 +28,7 @@ mod publish;
 mod same_code;
 mod scratch;
 mod scratch_paths;
+mod spare;
 mod store;
 mod threads;
 mod verify;

@@ -6,18 +6,20 @@ use std::process::Command;
 
 use probelink::{Options, Streams};
 
-use crate::arguments::fit_a_command;
+use crate::arguments::{Arguments, fit_a_command};
 use crate::backend::{Backend, LinkerCommand};
 use crate::compiler_command::CompilerCommand;
 use crate::dialect::Dialect;
 use crate::elf_pe::ElfOrPe;
 use crate::error::Error;
 use crate::format::Format;
+use crate::invocation::Invocation;
 use crate::linker::Linker;
 use crate::macho::{MachO, MachOLinker};
 use crate::pipeline::{self, Job};
 use crate::process::{Process, Program, find_linker};
 use crate::publish;
+use crate::spare;
 use crate::store::InputStore;
 use crate::threads::Threads;
 use crate::warning::{Warning, WarningKind};
@@ -122,6 +124,17 @@ impl Link {
         }
     }
 
+    /// None unless an argument is one of `files`.
+    fn without(&self, files: &[&Path], invocation: &Invocation) -> Result<Option<Self>, Error> {
+        if files.is_empty() {
+            return Ok(None);
+        }
+        let mut arguments = Arguments::expand(&invocation.bare_arguments, invocation.quoting, true)?.words;
+        let count = arguments.len();
+        arguments.retain(|word| !files.contains(&Path::new(word)));
+        Ok((arguments.len() < count).then(|| Self { arguments, ..self.clone() }))
+    }
+
     fn link<'a>(
         &self,
         format: &impl Format<'a>,
@@ -131,9 +144,16 @@ impl Link {
         program: Option<&Program>,
     ) -> Result<Outcome, Error> {
         let invocation = format.invocation();
+        let takes_part = invocation.makes_image && invocation.can_write_output();
+        let threads = takes_part.then(|| Threads::start(program.is_some())).transpose()?;
+        if let Some(threads) = &threads {
+            let foreign = threads.run(|| spare::foreign_objects(store, &invocation.inputs));
+            if let Some(link) = self.without(&foreign, invocation)? {
+                return link.choose_format(backend, program);
+            }
+        }
         let linker = &mut Linker::new(backend);
-        if invocation.makes_image && invocation.can_write_output() {
-            let threads = Threads::start(program.is_some())?;
+        if let Some(threads) = threads {
             let job = Job { store, options, profile_directory: self.profile_dir.clone(), threads };
             if let Some(mut product) = pipeline::link(format, job, linker)? {
                 product

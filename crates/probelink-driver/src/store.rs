@@ -6,14 +6,14 @@ use std::sync::OnceLock;
 use std::time::SystemTime;
 
 use foldhash::HashSet;
-use object::{Object, ObjectKind, ObjectSection};
+use object::{Architecture, BinaryFormat, Object, ObjectKind, ObjectSection};
 use probelink::Probes;
 use probelink::section_names::{DESCRIPTORS, RECORDS};
 use probelink_files::os::FileIdentity;
 use probelink_files::{At, Files, Member};
 use probelink_formats::bitcode::{self, Spelling};
 use probelink_formats::macho::{Cpu, MachO};
-use probelink_formats::stapsdt::NOTES;
+use probelink_formats::stapsdt::{NOTES, SPARE_OBJECT};
 use probelink_formats::{FileKind, FormatError, fat};
 use rayon::prelude::*;
 
@@ -35,6 +35,9 @@ pub(crate) struct Summary {
     pub has_directives: bool,
     /// For a Mach-O object.
     pub cpu: Option<Cpu>,
+    pub elf_processor: Option<Architecture>,
+    /// Whether `dtrace -G` has made it.
+    pub is_spare: bool,
 }
 
 impl Summary {
@@ -59,11 +62,13 @@ impl Summary {
     fn of_sections(bytes: &[u8]) -> Result<Self, FormatError> {
         let file = object::File::parse(bytes)?;
         let is_relocatable = file.kind() == ObjectKind::Relocatable;
-        let mut summary = Self { is_relocatable, ..Self::default() };
+        let elf_processor = (file.format() == BinaryFormat::Elf).then(|| file.architecture());
+        let mut summary = Self { is_relocatable, elf_processor, ..Self::default() };
         for section in file.sections().filter(|_| is_relocatable) {
             let name = section.name_bytes()?;
             summary.has_pseudo_probes |= name == RECORDS.as_bytes() || name == DESCRIPTORS.as_bytes();
             summary.has_notes |= name == NOTES.as_bytes();
+            summary.is_spare |= name == SPARE_OBJECT.as_bytes();
             summary.is_gcc_lto |= name.starts_with(b".gnu.lto_");
             summary.has_directives |= name == b".deplibs" || name == b".drectve";
         }

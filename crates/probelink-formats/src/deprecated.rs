@@ -122,13 +122,16 @@ pub(crate) mod elf {
 
         /// Where [`with_marker`](Self::with_marker) puts its section: at the image's first code.
         pub fn marker_address(&self) -> Result<Address> {
-            ImageEditor::new(self.headers.bytes)?.add_marker("")
+            match self.headers.sections.iter().find(|section| section.is_executable() && section.sh_size > 0) {
+                Some(code) => Ok(Address(code.sh_addr)),
+                None => fail("it has no code"),
+            }
         }
 
         /// A copy of the image with one more section, which is empty and has an address.
         pub fn with_marker(&self, name: &str) -> Result<Vec<u8>> {
             let mut editor = ImageEditor::new(self.headers.bytes)?;
-            editor.add_marker(name)?;
+            editor.add_marker(name, self.marker_address()?)?;
             Ok(editor.finish()?.to_bytes())
         }
 

@@ -1,19 +1,27 @@
-//! An input that any link accepts, and that changes nothing in it.
+//! The object of `dtrace -G`: an input that a link accepts, and that adds at most semaphores to it.
 
-use object::{Object, ObjectSection, SectionKind};
+use object::write::{Symbol, SymbolSection};
+use object::{Object, ObjectSection, SectionFlags, SectionKind, SymbolFlags, SymbolKind, SymbolScope, elf};
 
 use crate::error::{FormatError, Result};
 use crate::kind::FileKind;
 use crate::macho::{MachO, generate_object};
+use crate::stapsdt::{SEMAPHORES, SPARE_OBJECT};
 
 const EMPTY_ARCHIVE: &[u8] = b"!<arch>\n";
+const SEMAPHORE: [u8; 2] = [0; 2];
 
 /// An object with no code or data, for the target of `sample`. If that is no Mach-O or ELF object, it is an empty
 /// archive, which suits every target but cannot be put into a library.
 pub fn empty_input_like(sample: &[u8]) -> Result<Vec<u8>> {
+    semaphores_like(sample, &[])
+}
+
+/// Like [`empty_input_like`], except that an ELF object defines each of `names` as a weak semaphore.
+pub fn semaphores_like(sample: &[u8], names: &[String]) -> Result<Vec<u8>> {
     match FileKind::of(sample) {
         FileKind::MachO => macho(&MachO::parse(sample)?),
-        FileKind::Elf => elf(&object::File::parse(sample)?),
+        FileKind::Elf => elf(&object::File::parse(sample)?, names),
         _ => Ok(EMPTY_ARCHIVE.to_vec()),
     }
 }
@@ -22,7 +30,7 @@ fn macho(sample: &MachO) -> Result<Vec<u8>> {
     Ok(generate_object(sample.cpu(), sample.platform_command().unwrap_or(&[]), &[])?.to_bytes())
 }
 
-fn elf(sample: &object::File) -> Result<Vec<u8>> {
+fn elf(sample: &object::File, semaphores: &[String]) -> Result<Vec<u8>> {
     let mut object = object::write::Object::new(sample.format(), sample.architecture(), sample.endianness());
     object.flags = sample.flags();
     // One object without these would make the whole image's stack executable, and turn its branch protection off.
@@ -31,6 +39,26 @@ fn elf(sample: &object::File) -> Result<Vec<u8>> {
         let copy = object.add_section(Vec::new(), b".note.gnu.property".into(), SectionKind::Note);
         object.set_section_data(copy, properties.data()?, if sample.is_64() { 8 } else { 4 });
         object.section_mut(copy).flags = properties.flags();
+    }
+    let mark = object.add_section(Vec::new(), SPARE_OBJECT.into(), SectionKind::Other);
+    object.section_mut(mark).flags = SectionFlags::Elf { sh_type: elf::SHT_PROGBITS, sh_flags: elf::SHF_EXCLUDE };
+
+    let mut section = None;
+    for name in semaphores {
+        let section =
+            *section.get_or_insert_with(|| object.add_section(Vec::new(), SEMAPHORES.into(), SectionKind::Data));
+        let size = SEMAPHORE.len() as u64;
+        let value = object.append_section_data(section, &SEMAPHORE, size);
+        object.add_symbol(Symbol {
+            name: name.clone().into(),
+            value,
+            size,
+            kind: SymbolKind::Data,
+            scope: SymbolScope::Linkage,
+            weak: true,
+            section: SymbolSection::Section(section),
+            flags: SymbolFlags::None,
+        });
     }
     object.write().map_err(|error| FormatError::new(error.to_string()))
 }

@@ -20,6 +20,6 @@ pub mod stapsdt;
 
 pub use edits::Edits;
 #[cfg(feature = "images")]
-pub use empty::empty_input_like;
+pub use empty::{empty_input_like, semaphores_like};
 pub use error::FormatError;
 pub use kind::FileKind;

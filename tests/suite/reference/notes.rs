@@ -2,7 +2,8 @@
 
 use testkit::{Work, tools};
 
-use crate::{PROBELINK, Product, sorted};
+use super::uprobes::names_of_notes;
+use crate::{PROBELINK, Product};
 
 const PROVIDER: &str = "typedef unsigned short port_t; enum way { IN, OUT };
 provider app {
@@ -36,13 +37,6 @@ fn project(dtrace: &[&str]) -> Work {
     work
 }
 
-/// `provider:probe` of each note.
-fn notes(work: &Work, image: &str) -> Vec<String> {
-    let printed = work.run("readelf").args(["-n", image]).ok();
-    let field = |name: &'static str| printed.lines().filter_map(move |line| line.trim().strip_prefix(name));
-    sorted(field("Provider: ").zip(field("Name: ")).map(|(provider, probe)| format!("{provider}:{probe}")))
-}
-
 /// The probe fires only if gdb has raised its semaphore.
 fn assert_gdb_reads_the_arguments(work: &Work, image: &str, case: &str) {
     let arguments: Vec<_> = (0..8).map(|index| format!("$_probe_arg{index}")).collect();
@@ -65,31 +59,7 @@ fn the_header_gives_working_probes_with_every_compiler() {
         }
     }
     work.run("gcc").words("-DDTRACE_PROBES_DISABLED -w main.c -o out").ok();
-    assert_eq!(notes(&work, "out"), [""; 0]);
-}
-
-#[test]
-#[ignore = "needs reference tools"]
-fn the_header_gives_arm64_the_notes_of_systemtaps() {
-    let sizes = |dtrace: &[&str], compiler: &str| {
-        let work = project(dtrace);
-        work.write("include/sys/sdt.h", std::fs::read("/usr/include/x86_64-linux-gnu/sys/sdt.h").unwrap());
-        work.write("include/sys/sdt-config.h", "#define _SDT_ASM_SECTION_AUTOGROUP_SUPPORT 1\n");
-        work.run("env").words(compiler).words("-O2 -Iinclude -c main.c").ok();
-        let printed = work.run("readelf").words("-n main.o").ok();
-        let words = printed.split_whitespace().filter_map(|word| word.split_once('@'));
-        (notes(&work, "main.o"), sorted(words.map(|(size, _)| size.to_owned())), work)
-    };
-    for compiler in ["aarch64-linux-gnu-gcc", "clang-22 -target aarch64-linux-gnu"] {
-        let (names, ours, work) = sizes(&[PROBELINK, "dtrace"], compiler);
-        let (their_names, theirs, _) = sizes(&["/usr/bin/dtrace"], compiler);
-        assert_eq!((names, ours), (their_names, theirs), "{compiler}");
-        work.probelink("dtrace -G -s app.d main.o").ok();
-        let link = work.probelink("cc -static -Wl,--fatal-warnings main.o app.o -o out");
-        link.env("PROBELINK_CC", compiler).ok();
-        work.run("qemu-aarch64").arg("out").ok();
-        work.probelink("check out --require app:order-placed").ok();
-    }
+    assert_eq!(names_of_notes(&work, "out"), [""; 0]);
 }
 
 #[test]
@@ -108,7 +78,7 @@ fn notes_of_dead_code_go_and_the_base_stays() {
             let case = format!("{dtrace:?} {compiler}");
             let command = work.probelink("cc -O1 -ffunction-sections -fdata-sections -Wl,--gc-sections");
             command.words("main.c large.o app.o -o out").env("PROBELINK_CC", compiler).ok();
-            assert_eq!(notes(&work, "out"), ["app:order__placed", "app:start"], "{case}");
+            assert_eq!(names_of_notes(&work, "out"), ["app:order__placed", "app:start"], "{case}");
             assert_eq!(work.sites("out"), ["app:order__placed probe main", "app:start probe main"], "{case}");
             work.probelink("check out --require app:order-placed").ok();
             work.probelink("check out --require app:unused").refuses(&["app:unused"]);
@@ -137,7 +107,7 @@ fn notes_of_live_code_stay() {
     work.run("clang-22").words("-O2 -fPIE -c many.c").ok();
     for flags in ["-fuse-ld=lld", "-fuse-ld=bfd", "-fuse-ld=lld -s"] {
         work.probelink("cc -pie -Wl,--gc-sections many.o -o out").words(flags).env("PROBELINK_CC", "clang-22").ok();
-        assert_eq!(notes(&work, "out").len(), FUNCTIONS, "{flags}");
+        assert_eq!(names_of_notes(&work, "out").len(), FUNCTIONS, "{flags}");
     }
 }
 

@@ -116,8 +116,10 @@ impl Bench {
     }
 
     fn symbolizing_pdb(&self, name: &str) -> Result<()> {
-        windows::build(&self.work, 10, 200)?;
-        self.symbolizing(name, &self.work.path("out.exe"), 1)
+        // llvm-symbolizer takes a third of a minute for it.
+        let bench = Self { work: Work::default(), rounds: self.rounds.div_ceil(11) };
+        windows::build(&bench.work, 10, 200)?;
+        bench.symbolizing(name, &bench.work.path("out.exe"), 1)
     }
 
     fn scanning(&self, name: &str) -> Result<()> {

@@ -10,7 +10,7 @@ pub const USAGE: &str = "\
 Usage: dtrace -h|-G -s FILE [-o FILE] [-C] [-I DIR] [-D NAME[=VALUE]] [-U NAME] [-x OPTION[=VALUE]] [OBJECT...]
 
   -h       Make a C header, for macOS and for Linux
-  -G       Make an empty object, for a build that links one. It is for the target of the first OBJECT
+  -G       Make an object, for a build that links one. It is for the target of the first OBJECT, else of CC
   -s FILE  The provider file, or /dev/stdin
   -o FILE  The output, or /dev/stdout for a header [default: the provider file's name with .h or .o, in this directory]
   -C       Run the C preprocessor first: the one of -x cpppath=PROGRAM, else CC, else CPP, else cc

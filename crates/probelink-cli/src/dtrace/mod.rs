@@ -1,6 +1,7 @@
 //! `probelink dtrace`
 
 mod flags;
+mod object;
 mod preprocess;
 
 use std::ffi::OsString;
@@ -11,12 +12,12 @@ use std::process::ExitCode;
 use anyhow::{Result, bail, ensure};
 use flags::{Flags, USAGE};
 use probelink::dtrace::provider::{Branch, Providers, System, header_of_branches};
-use probelink_files::{At, Files, read_text, read_text_from, without_mark, write_whole};
-use probelink_formats::empty_input_like;
+use probelink_files::{At, read_text, read_text_from, without_mark, write_whole};
 
 use crate::dtrace::flags::is_standard_input;
 use crate::options::refuse_overwrite;
 use crate::output::{Out, report_error, warn};
+use crate::tool::name_of;
 
 #[derive(clap::Args)]
 #[command(after_help = USAGE)]
@@ -24,6 +25,11 @@ pub struct Arguments {
     /// -h|-G -s FILE [-o FILE] [-C] [-I DIR] [-D NAME] [-U NAME] [-x OPTION]
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     flags: Vec<OsString>,
+}
+
+/// A build that runs us under the name `dtrace` expects SystemTap's, unless it is on a Mac.
+fn stands_in_for_systemtap() -> bool {
+    !cfg!(target_vendor = "apple") && std::env::args_os().next().is_some_and(|called| name_of(called) == "dtrace")
 }
 
 /// The provider files, as one system sees them.
@@ -52,8 +58,17 @@ impl Reading {
             }
             whole += &String::from_utf8_lossy(without_mark(&text));
         }
-        let providers = Providers::parse(&flags.sources[0].to_string_lossy(), &whole).map_err(Into::into);
-        Ok(Self { providers, messages })
+        let name = flags.sources[0].to_string_lossy();
+        let mut providers = Providers::parse(&name, &whole);
+        if providers.is_err()
+            && system == System::Elf
+            && stands_in_for_systemtap()
+            && let Ok(lenient) = Providers::parse_as_systemtap(&name, &whole)
+            && !lenient.is_empty()
+        {
+            providers = Ok(lenient);
+        }
+        Ok(Self { providers: providers.map_err(Into::into), messages })
     }
 
     fn is_useful(&self) -> bool {
@@ -72,7 +87,7 @@ impl Reading {
     }
 }
 
-/// The readings for Apple's systems and for ELF. At least one has a provider.
+/// The readings for Apple's systems and for ELF. One is at fault only if the other has a provider.
 fn read(flags: &Flags, output: &Path) -> Result<[Reading; 2]> {
     let mut texts = Vec::new();
     for source in &flags.sources {
@@ -90,9 +105,8 @@ fn read(flags: &Flags, output: &Path) -> Result<[Reading; 2]> {
         io::stderr().write_all(&elf.messages)?;
     }
     if !apple.is_useful() && !elf.is_useful() {
-        apple.providers?;
-        elf.providers?;
-        bail!("{}: it declares no provider", flags.sources[0].display());
+        let empty = |reading: Reading| anyhow::Ok(Reading { providers: Ok(reading.providers?), ..reading });
+        return Ok([empty(apple)?, empty(elf)?]);
     }
     Ok([apple, elf])
 }
@@ -117,21 +131,17 @@ fn write_header(flags: &Flags, output: &Path, out: &mut Out) -> Result<()> {
     Ok(write_whole(output, header.as_bytes())?)
 }
 
-/// The header leaves nothing for this object to define. It exists for the builds that link it without asking.
 fn write_object(flags: &Flags, output: &Path) -> Result<()> {
     // A configure script that asks is told the truth, as on a Mac.
     let is_a_question = output.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"conftest"));
     ensure!(!is_a_question, "-G is not needed: the probes of this dtrace's headers work without it");
-    read(flags, output)?;
-    let files = Files::default();
-    let mut object = empty_input_like(&[])?;
-    if let Some(sample) = flags.objects.first() {
-        object = empty_input_like(files.map(sample)?).at(sample)?;
-    }
+    let [_, elf] = read(flags, output)?;
     for input in &flags.objects {
         refuse_overwrite(input, output)?;
     }
-    Ok(write_whole(output, &object)?)
+    // A file that is only for macOS has no semaphores.
+    let semaphores = elf.providers.map_or(Vec::new(), |providers| providers.semaphores());
+    Ok(write_whole(output, &object::make(flags.objects.first().map(PathBuf::as_path), &semaphores)?)?)
 }
 
 fn misuse(message: impl std::fmt::Display) -> Result<ExitCode> {

@@ -65,6 +65,8 @@ pub(crate) struct CommandLine {
     pub plugin: Option<Plugin>,
     /// Whether the user has the plug-in keep LTO's objects.
     pub keeps_lto_objects: bool,
+    /// Whether some of them may come from ThinLTO's cache. lld does not keep those.
+    pub caches_lto_objects: bool,
     /// Whether zig has sources to compile that may have probes.
     pub has_sources_with_probes: bool,
     /// Whether the symbol table may lack functions that are in the image.

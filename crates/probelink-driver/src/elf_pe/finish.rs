@@ -80,8 +80,8 @@ fn rewrite_elf<'e>(
     for &(name, contents) in streams {
         replace_stream(&mut editor, image, name, contents)?;
     }
-    note_sections::rewrite(&mut editor, &image.file, notes_are_kept)?;
     restore_version_name(&mut editor, image, scratch)?;
+    note_sections::rewrite(&mut editor, &image.file, notes_are_kept)?;
     editor.is_changed().then(|| editor.finish()).transpose()
 }
 

@@ -113,7 +113,10 @@ impl Parser {
             b"pdb" => self.has_default_pdb = operand.is_empty(),
             b"fuse-ld" => line.linker = linker_named(&text),
             b"plugin" => line.plugin = Some(if text.contains("LLVM") { Plugin::Llvm } else { Plugin::Gcc }),
-            b"plugin-opt" => line.keeps_lto_objects |= text.starts_with("obj-path="),
+            b"plugin-opt" => {
+                line.keeps_lto_objects |= text.starts_with("obj-path=");
+                line.caches_lto_objects |= text.starts_with("cache-dir=");
+            }
             b"reproduce" => self.has_reproducer = true,
             b"defsym" => line.may_define_symbols = true,
             b"icf" => line.folds = text != "none",
@@ -133,6 +136,8 @@ impl Parser {
             b"cref" => self.has_cross_references = true,
             b"s" | b"strip-all" | b"x" | b"discard-all" => self.line.hides_symbols = true,
             b"gc-sections" => self.line.collects_garbage = true,
+            b"lto-obj-path" => self.line.keeps_lto_objects = true,
+            b"thinlto-cache-dir" => self.line.caches_lto_objects = true,
             b"no-gc-sections" => self.line.collects_garbage = false,
             b"allow-multiple-definition" => self.line.allows_duplicates = true,
             _ => {}

@@ -6,6 +6,7 @@
 mod bitcode_descriptors;
 pub(crate) mod command_line;
 mod finish;
+mod folding;
 mod functions;
 pub(crate) mod gnu;
 mod gnu_options;
@@ -22,6 +23,7 @@ pub(crate) mod script;
 mod search;
 mod side_files;
 mod symbols;
+mod tracers;
 mod without_map;
 
 use std::path::Path;
@@ -140,7 +142,7 @@ impl<'a> Format<'a> for ElfOrPe {
         let image = Image::parse(output, linked.image)?;
         let text = linked.scratch.read(MAP)?;
         let map = text.as_deref().and_then(|text| Map::parse(text, image.base()));
-        let placement = map.as_ref().map(|map| Placement::new(map, linked.inputs)).transpose()?;
+        let mut placement = map.as_ref().map(|map| Placement::new(map, linked.inputs)).transpose()?;
 
         let (line, inputs) = (&self.command, linked.inputs);
         let by_image = if request.records == Records::ByImage { without_map::account(&image, inputs)? } else { None };
@@ -151,8 +153,12 @@ impl<'a> Format<'a> for ElfOrPe {
         let records = if ledger.pieces().is_empty() { Records::NotExpected } else { Records::ByMap };
         let dead_are_marked = request.marks_dead_notes;
         let files = &inputs.store.files;
-        notes::Evidence { image: &image, placement: placement.as_ref(), line, dead_are_marked, files }
-            .account(&mut ledger)?;
+        if request.wants_lto_objects && request.linker == Some(LinkerKind::Lld) {
+            let objects = request::lto_objects_of_lld(inputs, linked.scratch)?;
+            placement = placement.map(|placement| placement.with_lto_objects(objects));
+        }
+        let evidence = notes::Evidence { image: &image, placement: placement.as_ref(), line, dead_are_marked, files };
+        let merged = evidence.account(&mut ledger)?;
 
         let unproven = ledger.count_unproven();
         if unproven > 0 {
@@ -167,6 +173,15 @@ impl<'a> Format<'a> for ElfOrPe {
                 output.display()
             );
             ledger.warnings.push(Warning::new(WarningKind::Unproven, message));
+        }
+        if let Some(placement) = &placement
+            && linked.can_run_again
+            && request.unique_symbols.is_empty()
+        {
+            let unique_symbols = folding::symbols_to_keep_unique(&merged, placement, files)?;
+            if !unique_symbols.is_empty() {
+                return Ok(Step::LinkAgain(Request { unique_symbols, ..request.clone() }));
+            }
         }
         ledger.close().map(Step::Done)
     }

@@ -1,21 +1,23 @@
 //! Rewrites the sections of SystemTap notes, and the relocations that `--emit-relocs` keeps for them.
-//!
-//! `--gc-sections` also collects `.stapsdt.base`, and the semaphores if no code tests one. Both are repaired here, since
-//! `-u _.stapsdt.base` could load an archive member that the link would have left out.
 
 use std::ops::Range;
 
 use object::{Endian, Object, ObjectSection};
+use probelink::Offset;
 use probelink::comdat::SectionIndex;
-use probelink::{Address, Offset};
 use probelink_formats::FormatError;
 use probelink_formats::elf::ImageEditor;
-use probelink_formats::stapsdt::{self, BASE, Layout, NOTES};
+use probelink_formats::stapsdt::{self, Layout, NOTES, Note};
+
+use crate::elf_pe::tracers;
 
 /// Where a note that stays was in its section, and where it starts now.
 struct Move {
     from: Range<Offset>,
     to: Offset,
+    /// Where its address of `.stapsdt.base` was stored, and by how much that address has changed.
+    base_field: Offset,
+    base_change: u64,
 }
 
 fn index_of(section: &object::Section) -> SectionIndex {
@@ -27,29 +29,33 @@ pub(super) fn rewrite(editor: &mut ImageEditor, file: &object::File, are_kept: &
     if are_kept.is_empty() {
         return Ok(());
     }
-    let layout = Layout::of(file)?;
-    let base = match layout.base {
-        None if are_kept.contains(&true) => editor.add_marker(BASE)?,
-        base => base.unwrap_or(Address(0)),
-    };
+    let sections: Vec<_> = file.sections().filter(|it| it.name() == Ok(NOTES) && it.address() == 0).collect();
     let mut are_kept = are_kept.iter();
-    for section in file.sections().filter(|section| section.name() == Ok(NOTES) && section.address() == 0) {
+    let mut kept: Vec<Vec<Note>> = Vec::new();
+    for section in &sections {
+        let mut notes = stapsdt::of_section(file, section.data()?)?;
+        notes.retain(|_| are_kept.next() == Some(&true));
+        kept.push(notes);
+    }
+    let mut repaired = kept.clone();
+    tracers::repair(editor, &Layout::of(file)?, &mut Vec::from_iter(repaired.iter_mut().flatten()))?;
+
+    for ((section, kept), repaired) in sections.iter().zip(kept).zip(repaired) {
         let mut contents = Vec::new();
         let mut moves = Vec::new();
-        for mut note in
-            stapsdt::of_section(file, section.data()?)?.into_iter().filter(|_| are_kept.next() == Some(&true))
-        {
-            note.base = base;
-            if !layout.is_writable(note.semaphore) {
-                note.semaphore = Address(0);
-            }
-            moves.push(Move { from: note.extent(), to: Offset(contents.len() as u64) });
-            note.write(file, &mut contents);
+        for (old, new) in kept.iter().zip(&repaired) {
+            moves.push(Move {
+                from: old.extent(),
+                to: Offset(contents.len() as u64),
+                base_field: old.base_field(file),
+                base_change: new.base.0.wrapping_sub(old.base.0),
+            });
+            new.write(file, &mut contents);
         }
-        if contents.len() as u64 != section.size() {
-            move_relocations(editor, file, &section, &moves)?;
+        if contents != section.data()? {
+            move_relocations(editor, file, section, &moves)?;
+            editor.replace_section(index_of(section), contents.into())?;
         }
-        editor.replace_section(index_of(&section), contents.into())?;
     }
     Ok(())
 }
@@ -83,15 +89,24 @@ fn move_relocations(
 
 /// None if the entry's note is gone.
 fn moved_entry(entry: &[u8], word: usize, endian: impl Endian, moves: &[Move]) -> Option<Vec<u8>> {
-    // No section of notes outgrows 32 bits, so only the low half of a wide place changes.
-    let low_half = if endian.is_big_endian() { word - 4 } else { 0 };
-    let place = Offset(endian.read_u32(*entry[low_half..].first_chunk()?).into());
-    let Move { from, to } = moves
-        .get(moves.partition_point(|moved| moved.from.end <= place))
-        .filter(|moved| moved.from.contains(&place))?;
-    let mut entry = entry.to_vec();
-    entry[low_half..][..4].copy_from_slice(&endian.write_u32((to.0 + place.0 - from.start.0) as u32));
-    Some(entry)
+    let read = |field: &[u8]| match word {
+        8 => Some(endian.read_u64(*field.first_chunk()?)),
+        _ => Some(endian.read_u32(*field.first_chunk()?).into()),
+    };
+    let write =
+        |value: u64| if word == 8 { endian.write_u64(value).to_vec() } else { endian.write_u32(value as u32).to_vec() };
+
+    let place = Offset(read(entry)?);
+    let moved = moves.get(moves.partition_point(|moved| moved.from.end <= place))?;
+    if !moved.from.contains(&place) {
+        return None;
+    }
+    let mut new = write(moved.to.0 + place.0 - moved.from.start.0);
+    new.extend_from_slice(&entry[word..2 * word]);
+    if let Some(addend) = read(&entry[2 * word..]) {
+        new.extend(write(addend.wrapping_add(if place == moved.base_field { moved.base_change } else { 0 })));
+    }
+    Some(new)
 }
 
 #[cfg(test)]
@@ -102,10 +117,14 @@ mod tests {
 
     #[test]
     fn a_relocation_follows_its_note_or_goes_with_it() {
-        let moves = [Move { from: Offset(0x40)..Offset(0x80), to: Offset(0) }];
-        let wide = |place| [0, 0, 0, 0, 0, 0, 0, place, 9];
-        assert_eq!(moved_entry(&wide(0x54), 8, Endianness::Big, &moves), Some(wide(0x14).to_vec()));
-        assert_eq!(moved_entry(&[0x7c, 0, 0, 0, 9], 4, Endianness::Little, &moves), Some(vec![0x3c, 0, 0, 0, 9]));
-        assert_eq!([0x3c, 0x80].map(|place| moved_entry(&wide(place), 8, Endianness::Big, &moves)), [None, None]);
+        let moves =
+            [Move { from: Offset(0x40)..Offset(0x80), to: Offset(0), base_field: Offset(0x5c), base_change: 3 }];
+        let wide = |fields: [u64; 3]| fields.map(u64::to_be_bytes).concat();
+        let moved = |place| moved_entry(&wide([place, 9, 1]), 8, Endianness::Big, &moves);
+        assert_eq!(moved(0x54), Some(wide([0x14, 9, 1])));
+        assert_eq!(moved(0x5c), Some(wide([0x1c, 9, 4])));
+        assert_eq!([0x3c, 0x80].map(moved), [None, None]);
+        let narrow = |place| [place, 0, 0, 0, 9, 0, 0, 0];
+        assert_eq!(moved_entry(&narrow(0x7c), 4, Endianness::Little, &moves), Some(narrow(0x3c).to_vec()));
     }
 }

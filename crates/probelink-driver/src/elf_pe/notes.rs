@@ -7,7 +7,7 @@
 //! |---|---|
 //! | Live | The linker never leaves a dead note or marks each, or the map has the site's section at that address |
 //! | Stripped | lld has marked it, or its address is what a note of its object has before it is linked |
-//! | Folded | Another note is live at its address. If the two differ, a warning names them |
+//! | Folded | An equal note is live at its address. One that differs stays, and [its function should not be folded](super::folding) |
 
 use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;
@@ -106,7 +106,7 @@ pub(super) struct Evidence<'e, 'a> {
     pub files: &'a Files,
 }
 
-impl Evidence<'_, '_> {
+impl<'e> Evidence<'e, '_> {
     fn findings(&self, notes: &[Note]) -> Result<Vec<Finding>, Error> {
         let Self { image, line, .. } = *self;
         if self.dead_are_marked {
@@ -145,8 +145,8 @@ impl Evidence<'_, '_> {
         Ok(findings)
     }
 
-    /// The notes become the ledger's last object, with one piece each.
-    pub fn account(&self, ledger: &mut Ledger) -> Result<(), Error> {
+    /// The notes become the ledger's last object, with one piece each. It returns those that differ and share a site.
+    pub fn account(&self, ledger: &mut Ledger) -> Result<Vec<Note<'e>>, Error> {
         let path = &self.image.path;
         let notes = stapsdt::of_image(&self.image.file).at(path)?;
         // A section that is loaded keeps its code alive, and cannot change its size.
@@ -161,34 +161,34 @@ impl Evidence<'_, '_> {
         let mut object = probelink::Object::new(path.to_string_lossy(), None);
         let section = object.add_section(Section::new(NOTES.as_bytes()));
         let id = ledger.next_object();
-        let mut merged = BTreeSet::new();
+        let mut merged = Vec::new();
+        let mut seen = HashSet::default();
+        let mut marked = BTreeSet::new();
         for (index, (note, finding)) in notes.iter().zip(findings).enumerate() {
             let mut state = finding.state;
             if state.is_kept() && !is_loaded && *owners.entry(note.site).or_insert(index) != index {
                 let owner = &notes[owners[&note.site]];
-                if Identity::of(owner) == Identity::of(note) {
+                if Identity::of(owner) == Identity::of(note) || !seen.insert(Identity::of(note)) {
                     state = State::Folded;
                 } else if self.line.folds {
-                    state = State::Folded;
-                    merged.insert(format!("{} into {}", name_of(note), name_of(owner)));
+                    merged.extend([owner.clone(), note.clone()]);
                 }
+            }
+            if !state.is_kept() && self.dead_are_marked && self.line.folds {
+                marked.insert(note.name());
             }
             ledger.add_piece(id.piece(object.add_piece(Piece::new(section, &[]))), state);
         }
         ledger.add_object(LedgerObject::OfImage(object.into()));
-        if !merged.is_empty() {
+        if !marked.is_empty() {
             let message = format!(
-                "{}: the linker has folded functions whose probes or probe arguments differ, so one site stands for both: {}; \
-                 link without --icf",
+                "{}: sites of {} are gone, and --icf may have folded them into other probes; lld tells only without \
+                 --thinlto-cache-dir and --lto-obj-path",
                 path.display(),
-                Vec::from_iter(merged).join(", ")
+                Vec::from_iter(marked).join(", ")
             );
             ledger.warnings.push(Warning::new(WarningKind::Untraceable, message));
         }
-        Ok(())
+        Ok(merged)
     }
-}
-
-fn name_of(note: &Note) -> String {
-    format!("{}:{}", note.provider.escape_ascii(), note.probe.escape_ascii())
 }

@@ -9,7 +9,7 @@ use object::{Object, ObjectSection, ObjectSymbol, SectionIndex, SectionKind};
 use probelink::comdat::pseudo::{ByteOrder, Guid, Reader};
 use probelink::comdat::{self, Piece};
 use probelink::section_names::{DESCRIPTORS, RECORDS};
-use probelink::{Error, Offset, PieceIndex};
+use probelink::{Binding, Error, Offset, PieceIndex};
 use probelink_files::Files;
 use probelink_formats::FormatError;
 use probelink_formats::stapsdt::{self, Unlinked};
@@ -148,6 +148,12 @@ impl<'a> ProbeObject<'a> {
     /// The function that a record of `section` describes, if it still has a symbol there.
     pub fn function_of(&self, section: &RecordSection, owner: Guid) -> Option<&Function<'a>> {
         self.functions.get(&owner)?.iter().find(|function| section.code.is_none_or(|code| code == function.section))
+    }
+
+    pub fn global_functions(&self) -> Result<Vec<Function<'a>>, Error> {
+        let mut functions = functions_of(&self.file).map_err(|cause| located(self.streams.object.name(), cause))?;
+        functions.retain(|function| function.binding != Binding::Local);
+        Ok(functions)
     }
 
     pub fn code_section(&self, index: SectionIndex) -> Result<CodeSection<'a>, Error> {

@@ -18,6 +18,8 @@ pub(super) struct Placement<'m, 'a> {
     pub map: &'m Map<'m>,
     /// By file number.
     candidates: Vec<Option<Candidates<'a>>>,
+    /// By file number. Mostly a file counts as itself.
+    counts_as: Vec<FileNumber>,
     /// The sections of each file and name, by address.
     by_name: HashMap<(FileNumber, &'m [u8]), Vec<&'m InputSection<'m>>>,
 }
@@ -25,14 +27,31 @@ pub(super) struct Placement<'m, 'a> {
 impl<'m, 'a> Placement<'m, 'a> {
     pub fn new(map: &'m Map<'m>, inputs: &LinkInputs<'a>) -> Result<Self, Error> {
         let candidates = labels::candidates(&Vec::from_iter(map.labels.iter().copied()), inputs)?;
+        Ok(Self::join(map, candidates, (0..map.labels.len()).map(FileNumber).collect()))
+    }
+
+    fn join(map: &'m Map<'m>, candidates: Vec<Option<Candidates<'a>>>, counts_as: Vec<FileNumber>) -> Self {
         let mut by_name: HashMap<_, Vec<_>> = HashMap::default();
         for section in &map.sections {
-            by_name.entry((section.file, section.name)).or_default().push(section);
+            by_name.entry((counts_as[section.file.0], section.name)).or_default().push(section);
         }
         for sections in by_name.values_mut() {
             sections.sort_by_key(|section| section.address);
         }
-        Ok(Self { map, candidates, by_name })
+        Self { map, candidates, counts_as, by_name }
+    }
+
+    /// lld's map does not call LTO's objects by the paths at which it has kept them. So they all count as one file.
+    pub fn with_lto_objects(self, objects: Candidates<'a>) -> Self {
+        let Self { map, mut candidates, mut counts_as, .. } = self;
+        let mut first = None;
+        for (index, label) in map.labels.iter().enumerate() {
+            if candidates[index].is_none() || memchr::memmem::find(label, b".lto.").is_some() {
+                candidates[index] = first.is_none().then(|| objects.clone());
+                counts_as[index] = *first.get_or_insert(FileNumber(index));
+            }
+        }
+        Self::join(map, candidates, counts_as)
     }
 
     /// The objects that a file of the map may be. There are none if it is gone, as those of LTO mostly are.
@@ -54,7 +73,7 @@ impl<'m, 'a> Placement<'m, 'a> {
         let mut contributions = Vec::new();
         for section in self.map.sections.iter().filter(|section| section.name == name.as_bytes() && section.size > 0) {
             let bytes = contents.split_off(..usize::try_from(section.size).ok()?)?;
-            contributions.push(Contribution { file: section.file, bytes });
+            contributions.push(Contribution { file: self.counts_as[section.file.0], bytes });
         }
         contents.is_empty().then_some(contributions)
     }

@@ -1,16 +1,19 @@
 //! The evidence that a run of the linker is asked for, and the arguments that ask for it.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::Path;
 
 use crate::arguments::with_output;
 use crate::backend::LinkerCommand;
 use crate::elf_pe::command_line::{CommandLine, LinkerKind, Plugin, Syntax};
+use crate::error::Error;
 use crate::inputs::LinkInputs;
+use crate::labels::Candidates;
 use crate::linker::PreliminaryRun;
 use crate::scratch::{DEPENDENCY_FILE, MAP, Scratch};
 use crate::scratch_paths::LTO_OBJECTS;
-use crate::store::InputObject;
+use crate::store::{Access, InputObject};
 
 /// Has lld write all ones where a note refers to code that it has dropped or folded.
 const MARK_DEAD_NOTES: &str = "dead-reloc-in-nonalloc=.note.stapsdt=0xffffffffffffffff";
@@ -24,15 +27,17 @@ pub(crate) enum Records {
     ByMap,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub(crate) struct Request {
     /// The linker that it is meant for, if that is known.
     pub linker: Option<LinkerKind>,
     pub records: Records,
     pub marks_dead_notes: bool,
-    wants_map: bool,
+    pub wants_map: bool,
     /// A map is read against the objects that it names, and a plug-in would remove those that it has made.
-    wants_lto_objects: bool,
+    pub wants_lto_objects: bool,
+    /// See [`folding`](crate::elf_pe::folding).
+    pub unique_symbols: BTreeSet<OsString>,
 }
 
 fn joined(flag: &str, path: &Path) -> OsString {
@@ -59,16 +64,17 @@ pub(super) fn reproducer_run(line: &CommandLine, scratch: &Scratch) -> Option<Pr
 impl Request {
     pub(super) fn new(line: &CommandLine, inputs: &LinkInputs, linker: Option<LinkerKind>, records: Records) -> Self {
         let is_lld = linker == Some(LinkerKind::Lld);
-        // The mark does not say into which function a note's was folded, so with folding it is for LTO alone.
-        let marks_dead_notes = is_lld
-            && line.syntax == Syntax::Gnu
-            && !line.is_pe
-            && (!line.folds || inputs.all.iter().any(InputObject::is_bitcode));
+        let is_ld_lld = is_lld && line.syntax == Syntax::Gnu && !line.is_pe;
+        let has_lto = inputs.all.iter().any(InputObject::is_bitcode);
+        let can_keep_lto_objects = !line.keeps_lto_objects && !line.caches_lto_objects;
+        // The mark does not tell a folded function from a dead one, so with folding it is the last resort.
+        let marks_dead_notes = is_ld_lld && (!line.folds || has_lto && !can_keep_lto_objects);
         let can_write_map = line.syntax != Syntax::Zig || line.is_child;
         // Writing a map takes time, and notes that are marked need none.
         let needs_map = records == Records::ByMap || !(marks_dead_notes || is_lld && line.is_pe);
         let wants_lto_objects = match line.plugin {
-            _ if is_lld || line.keeps_lto_objects => false,
+            _ if is_lld => is_ld_lld && has_lto && !marks_dead_notes,
+            _ if line.keeps_lto_objects => false,
             Some(Plugin::Llvm) => true,
             // GCC makes no records, and of the linkers that take its plug-in only mold leaves dead notes.
             Some(Plugin::Gcc) => linker == Some(LinkerKind::Mold) && line.collects_garbage && line.is_child,
@@ -80,6 +86,7 @@ impl Request {
             marks_dead_notes,
             wants_map: can_write_map && (needs_map || line.map.is_some()),
             wants_lto_objects,
+            unique_symbols: BTreeSet::new(),
         }
     }
 
@@ -98,8 +105,9 @@ impl Request {
             ask_for_map(line, &scratch.path(MAP), &mut command);
         }
         if self.wants_lto_objects {
-            ask_for_lto_objects(line, scratch, &mut command);
+            ask_for_lto_objects(self.linker, line, scratch, &mut command);
         }
+        command.arguments.extend(self.unique_symbols.iter().map(|name| joined("--keep-unique=", name.as_ref())));
         if self.marks_dead_notes {
             command.arguments.extend(["-z".into(), MARK_DEAD_NOTES.into()]);
         }
@@ -109,6 +117,18 @@ impl Request {
         command.arguments.extend_from_slice(&line.default_names);
         command
     }
+}
+
+/// What lld has kept under `obj-path`: the path itself, and then the path with each number from 1.
+pub(super) fn lto_objects_of_lld<'a>(inputs: &LinkInputs<'a>, scratch: &Scratch) -> Result<Candidates<'a>, Error> {
+    let numbered = (1..).map(|number| scratch.path(&format!("{LTO_OBJECTS}{number}")));
+    let paths =
+        Vec::from_iter([scratch.path(LTO_OBJECTS)].into_iter().chain(numbered).take_while(|path| path.exists()));
+    let mut objects = Vec::new();
+    for opened in inputs.store.open(&paths, Access::Copy).into_iter().flatten() {
+        objects.extend(opened?);
+    }
+    Ok(objects.into())
 }
 
 fn ask_for_map(line: &CommandLine, path: &Path, command: &mut LinkerCommand) {
@@ -128,8 +148,8 @@ fn ask_for_map(line: &CommandLine, path: &Path, command: &mut LinkerCommand) {
     }
 }
 
-fn ask_for_lto_objects(line: &CommandLine, scratch: &Scratch, command: &mut LinkerCommand) {
-    if line.plugin == Some(Plugin::Llvm) {
+fn ask_for_lto_objects(linker: Option<LinkerKind>, line: &CommandLine, scratch: &Scratch, command: &mut LinkerCommand) {
+    if linker == Some(LinkerKind::Lld) || line.plugin == Some(Plugin::Llvm) {
         command.arguments.push(joined("-plugin-opt=obj-path=", &scratch.path(LTO_OBJECTS)));
         return;
     }

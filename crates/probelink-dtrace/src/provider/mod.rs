@@ -1,5 +1,5 @@
 //! Provider files, the part of D that declares probes, and the C header that `dtrace -h` makes of them. It is Apple's,
-//! with a branch for ELF that makes SystemTap notes.
+//! with a branch for ELF that makes SystemTap notes, and one for all other targets that does nothing.
 //!
 //! ```
 //! use probelink_dtrace::provider::Providers;
@@ -14,8 +14,10 @@ mod macros;
 mod model;
 mod notes;
 mod parse;
+mod prelude;
 mod source;
 mod system;
+mod systemtap;
 mod types;
 
 pub use source::SourceError;
@@ -31,6 +33,21 @@ impl Providers {
     /// Parses a provider file, or a C preprocessor's output for one. `name` is for messages.
     pub fn parse(name: &str, text: &str) -> Result<Self, SourceError> {
         parse::parse(name, text.strip_prefix('\u{feff}').unwrap_or(text))
+    }
+
+    /// Parses as leniently as SystemTap's `dtrace`, which takes undeclared types, any name, and missing semicolons. The
+    /// result is for the [ELF branch](System::Elf) alone.
+    pub fn parse_as_systemtap(name: &str, text: &str) -> Result<Self, SourceError> {
+        systemtap::parse(name, text.strip_prefix('\u{feff}').unwrap_or(text))
+    }
+
+    /// The symbol of each probe's semaphore, in ELF.
+    pub fn semaphores(&self) -> Vec<String> {
+        let mut names = Vec::new();
+        for (name, provider) in &self.0 {
+            names.extend(provider.probes.values().map(|probe| macros::semaphore_name(name, probe)));
+        }
+        names
     }
 
     /// Whether no provider is declared.

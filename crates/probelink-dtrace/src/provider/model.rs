@@ -62,6 +62,7 @@ pub enum Branch<'p> {
 pub(crate) enum Passing {
     /// Converted to this C type.
     Integer(String),
+    Pointer,
     Boolean,
     Float,
     Double,
@@ -70,10 +71,6 @@ pub(crate) enum Passing {
 }
 
 impl Passing {
-    pub fn pointer() -> Self {
-        Self::Integer("unsigned long".into())
-    }
-
     /// `name` is the spelling of a type of numbers.
     pub fn of_arithmetic(name: &str) -> Self {
         match name {

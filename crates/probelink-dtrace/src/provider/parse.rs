@@ -44,6 +44,14 @@ fn at<T>(token: Token, result: Result<T, Error>) -> Parsed<T> {
     result.or_else(|error| token.error(error.to_string()))
 }
 
+/// Whether a line that starts with `#`, `word` and `next` would change what the file declares.
+fn is_for_preprocessor(word: &str, next: Token) -> bool {
+    match word {
+        "include" | "include_next" | "import" => next.kind == Kind::Quoted || next.text == "<",
+        _ => ["if", "ifdef", "ifndef", "elif", "else", "endif", "define", "undef", "error"].contains(&word),
+    }
+}
+
 impl<'a> Parser<'a> {
     fn file(&mut self, text: &'a str) -> Parsed<()> {
         // Directives may stand anywhere, even inside a declaration, so they are taken out first.
@@ -80,9 +88,11 @@ impl<'a> Parser<'a> {
                 "error" => return first.error("the file stops itself with `#pragma D error`"),
                 _ => {}
             },
-            "pragma" | "ident" | "!" => {}
-            _ if first.kind == Kind::EndOfDirective => {}
-            word => return first.error(format!("`#{word}` needs the C preprocessor; pass -C")),
+            word if is_for_preprocessor(word, cursor.peek()) => {
+                return first.error(format!("`#{word}` needs the C preprocessor; pass -C"));
+            }
+            // SystemTap takes any other line for a remark.
+            _ => {}
         }
         Ok(None)
     }

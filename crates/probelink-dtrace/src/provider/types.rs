@@ -133,14 +133,14 @@ impl Types {
 
     fn passing(&self, base: &BaseType, derivations: &[Derivation]) -> Passing {
         match base {
-            _ if !derivations.is_empty() => Passing::pointer(),
+            _ if !derivations.is_empty() => Passing::Pointer,
             BaseType::Arithmetic(name) => Passing::of_arithmetic(name),
             BaseType::Tag(TagKind::Enum, _) => Passing::of_arithmetic("int"),
             BaseType::Tag(..) => Passing::Record,
             BaseType::Typedef(name) if let Some(declared) = self.passings.get(name) => declared.clone(),
             BaseType::Typedef(name) => match builtin::in_c(name).or_else(|| Some(system::find(name)?.on_elf)) {
                 Some(target) if !target.ends_with('*') => Passing::of_arithmetic(target),
-                _ => Passing::pointer(),
+                _ => Passing::Pointer,
             },
         }
     }

@@ -2,6 +2,7 @@
 
 pub(crate) mod editor;
 pub(crate) mod headers;
+mod segments;
 
 pub use editor::ImageEditor;
 

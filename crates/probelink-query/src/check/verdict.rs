@@ -3,7 +3,7 @@
 use crate::dtrace::DtraceSite;
 
 /// What a finding is about.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum FindingKind {
     /// There are more DOFs than dyld or the kernel has space for.
@@ -26,6 +26,14 @@ pub enum FindingKind {
     Descriptor,
     /// A SystemTap note is damaged, or points to what is not there.
     Note,
+    /// A Linux tracer would put its breakpoint elsewhere than at a site.
+    SiteOffset,
+    /// A Linux tracer would not raise the semaphore that the program reads.
+    Semaphore,
+    /// Functions whose probes differ have been folded into one.
+    Folded,
+    /// A Linux tracer cannot read an argument.
+    Argument,
 }
 
 /// Something that is wrong with an image, or may be.
@@ -48,6 +56,8 @@ pub struct CheckOptions {
     pub allow_unused_descriptors: bool,
     /// The code signature, unseen.
     pub trust_signature: bool,
+    /// Arguments of SystemTap probes that some tracer cannot read.
+    pub allow_unreadable_arguments: bool,
 }
 
 /// The result of [`verify`](crate::verify).

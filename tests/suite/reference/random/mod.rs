@@ -1,6 +1,7 @@
 //! Seeded programs under random combinations of compiler and linker flags.
 
 pub mod dtrace;
+mod firing;
 mod notes;
 mod program;
 mod pseudo;

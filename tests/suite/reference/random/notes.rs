@@ -11,7 +11,8 @@ use object::{Object, ObjectSection, ObjectSymbol, SectionKind, SymbolIndex};
 use testkit::{Run, Work, seeds, tools};
 
 use super::some_of;
-use crate::{PROBELINK, Product};
+use crate::reference::uprobes::{Note, notes_of};
+use crate::{PROBELINK, Product, sorted};
 
 const PROBES: usize = 4;
 const FILES: usize = 4;
@@ -131,15 +132,8 @@ fn sites_in_code(image: &object::File) -> Vec<Site> {
 
 /// The address and probe of each note of our provider, as readelf shows them.
 fn notes(work: &Work) -> Vec<(u64, String)> {
-    let printed = work.run("readelf").words("-n out").ok();
-    let mut notes = Vec::new();
-    for note in printed.split("Provider: app\n").skip(1) {
-        let words: Vec<&str> = note.split_whitespace().take(4).collect();
-        let ["Name:", probe, "Location:", address] = words[..] else { panic!("{note}") };
-        notes.push((u64::from_str_radix(&address[2..address.len() - 1], 16).unwrap(), probe.to_owned()));
-    }
-    notes.sort();
-    notes
+    let of_provider = |note: Note| Some((note.site, note.name.strip_prefix("app:")?.to_owned()));
+    sorted(notes_of(work, "out").into_iter().filter_map(of_provider))
 }
 
 /// With `--emit-relocs`, each relocation of a note must give the address that the note holds.
@@ -158,26 +152,33 @@ fn assert_relocations_hold(image: &object::File, case: &str) {
     }
 }
 
-fn assert_one_note_for_each_site(work: &Work, case: &str) {
+/// If the link has warned of `folding`, a site may have the notes of several functions.
+fn assert_one_note_for_each_site(work: &Work, folding: bool, case: &str) {
     let bytes = work.read("out");
     let image = object::File::parse(&*bytes).unwrap();
-    let (sites, notes) = (sites_in_code(&image), notes(work));
+    let (sites, mut notes) = (sites_in_code(&image), notes(work));
+    if folding {
+        notes.dedup();
+    }
     assert!(sites.len() >= 100, "{case}: only {} sites", sites.len());
     assert_eq!(notes.len(), sites.len(), "{case}");
     for (site, (address, probe)) in sites.iter().zip(&notes) {
         assert!(site.between.contains(address) && site.probe == *probe, "{case}: {probe} at {address:#x}");
     }
     assert_relocations_hold(&image, case);
-    work.probelink("check out").ok();
+    let checked = work.probelink("check --allow-unreadable-arguments out").finish();
+    assert_eq!(checked.code, Some(folding.into()), "{case}: {checked:?}");
 }
 
-/// What the program loads must be the bare linker's. A build id covers the notes too.
+/// What the program loads must be the bare linker's. A build id covers the notes too, and a repair for tracers
+/// puts zeros into the file.
 fn assert_same_program(work: &Work, case: &str) {
     let loaded = |path: &str| {
         let bytes = work.read(path);
         let image = object::File::parse(&*bytes).unwrap();
         let sections = image.sections().filter(|section| section.address() != 0 && section.size() != 0);
-        let sections = sections.filter(|section| section.name() != Ok(".note.gnu.build-id"));
+        let differing = [".note.gnu.build-id", ".relro_padding", ".probelink.padding"];
+        let sections = sections.filter(|section| !differing.contains(&section.name().unwrap()));
         Vec::from_iter(sections.map(|section| (section.address(), section.data().unwrap().to_vec())))
     };
     assert!(loaded("out") == loaded("bare/out"), "{case}");
@@ -239,8 +240,11 @@ fn random_programs_with_notes() {
             // Sites that differ only in an argument can have the same code.
             let mut said = ours.stderr.lines().filter(|line| line.contains("probelink"));
             assert!(said.all(|line| line.contains("has folded functions")), "{case}: {}", ours.stderr);
-            assert_one_note_for_each_site(&work, &case);
-            assert_same_program(&work, &case);
+            assert_one_note_for_each_site(&work, ours.stderr.contains("has folded functions"), &case);
+            // Keeping such sites apart makes another program.
+            if work.probelink("check bare/out").finish().stderr.matches("has folded functions").count() == 0 {
+                assert_same_program(&work, &case);
+            }
             links += 1;
         }
         if lto.is_empty() {
@@ -248,7 +252,7 @@ fn random_programs_with_notes() {
             let zig = work.probelink("cc -target x86_64-linux-gnu -o out").env("PROBELINK_CC", tools::zig());
             let case = format!("seed {seed}, {program} {compiled_with}, zig {flags} {inputs}");
             assert_eq!(zig.words(&flags).words(inputs).finish().stderr, "", "{case}");
-            assert_one_note_for_each_site(&work, &case);
+            assert_one_note_for_each_site(&work, false, &case);
         }
     }
     assert_eq!(links + refusals, seeds(10).count() * 2 * LINKERS.len());

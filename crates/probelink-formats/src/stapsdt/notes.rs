@@ -1,22 +1,14 @@
-//! SystemTap's probe notes.
-//!
-//! Each note in `.note.stapsdt` holds three addresses: the probe's `nop`, the section `.stapsdt.base`, and a semaphore,
-//! or zero. Three strings follow: the provider, the probe and the arguments. The section is not loaded, so a linker
-//! that collects garbage does not follow its relocations.
+//! Reads and writes notes.
 
 use std::ops::Range;
 
-use object::{
-    Architecture, Endian, Object, ObjectSection, ObjectSymbol, RelocationTarget, SectionFlags, SymbolKind, elf,
-};
+use object::{Endian, Object, ObjectSection, ObjectSymbol, RelocationTarget, SymbolKind};
 use probelink_comdat::{Address, Offset, SectionIndex};
 
 use crate::error::{Result, fail};
 
 /// The section of notes.
 pub const NOTES: &str = ".note.stapsdt";
-/// The section by whose address a tracer tells how far an image has moved since it was linked.
-pub const BASE: &str = ".stapsdt.base";
 
 const HEADER_SIZE: usize = 20;
 const KIND: u32 = 3;
@@ -27,7 +19,7 @@ const KIND: u32 = 3;
 pub struct Note<'a> {
     /// Its `nop`.
     pub site: Address,
-    /// Where [`BASE`] was when the image was linked.
+    /// Where `.stapsdt.base` was when the image was linked.
     pub base: Address,
     /// The counter that a tracer raises, or zero.
     pub semaphore: Address,
@@ -77,6 +69,16 @@ impl Note<'_> {
     /// Where the note is in its section, with its padding.
     pub fn extent(&self) -> Range<Offset> {
         Offset(self.start as u64)..Offset((self.start + self.whole.len().next_multiple_of(4)) as u64)
+    }
+
+    /// Where the note's `base` is in its section.
+    pub fn base_field(&self, file: &object::File) -> Offset {
+        Offset((self.start + HEADER_SIZE + address_size(file)) as u64)
+    }
+
+    /// As tracers spell it: `provider:probe`.
+    pub fn name(&self) -> String {
+        format!("{}:{}", self.provider.escape_ascii(), self.probe.escape_ascii())
     }
 
     /// The C type of each argument, as far as its size tells.
@@ -179,59 +181,4 @@ pub fn of_object<'a>(file: &object::File<'a>) -> Result<Vec<Unlinked<'a>>> {
         }
     }
     Ok(found)
-}
-
-/// What the addresses in the notes of an image can mean.
-#[derive(Debug)]
-pub struct Layout<'a> {
-    /// The address of [`BASE`].
-    pub base: Option<Address>,
-    /// Sorted. A file of debug information has no bytes for them.
-    code: Vec<(Range<u64>, &'a [u8])>,
-    writable: Vec<Range<u64>>,
-    no_op: &'static [u8],
-}
-
-impl<'a> Layout<'a> {
-    /// That of a linked ELF image.
-    pub fn of(file: &object::File<'a>) -> Result<Self> {
-        let no_op: &[u8] = match file.architecture() {
-            Architecture::X86_64 | Architecture::X86_64_X32 | Architecture::I386 => &[0x90],
-            Architecture::Aarch64 => &[0x1f, 0x20, 0x03, 0xd5],
-            _ => &[],
-        };
-        let base = file.section_by_name(BASE).map(|section| Address(section.address()));
-        let mut layout = Self { base, code: Vec::new(), writable: Vec::new(), no_op };
-        for section in file.sections() {
-            let SectionFlags::Elf { sh_flags, .. } = section.flags() else { continue };
-            let range = section.address()..section.address().saturating_add(section.size());
-            if sh_flags.contains(elf::SHF_EXECINSTR) && !range.is_empty() {
-                layout.code.push((range.clone(), section.data()?));
-            }
-            if sh_flags.contains(elf::SHF_WRITE) && !range.is_empty() {
-                layout.writable.push(range);
-            }
-        }
-        layout.code.sort_by_key(|(range, _)| range.start);
-        layout.writable.sort_by_key(|range| range.start);
-        Ok(layout)
-    }
-
-    /// An address in `note`, moved as far as the image has been, as by `prelink`.
-    pub fn adjust(&self, note: &Note, address: Address) -> Address {
-        address + Offset(self.base.map_or(0, |base| base.0.wrapping_sub(note.base.0)))
-    }
-
-    /// Whether there is code at `address`, and a `nop` as far as can be told.
-    pub fn has_no_op_at(&self, Address(address): Address) -> bool {
-        let before = &self.code[..self.code.partition_point(|(range, _)| range.start <= address)];
-        let Some((range, bytes)) = before.last().filter(|(range, _)| range.contains(&address)) else { return false };
-        bytes.get((address - range.start) as usize..).is_none_or(|code| code.is_empty() || code.starts_with(self.no_op))
-    }
-
-    /// Whether a semaphore can be at `address`.
-    pub fn is_writable(&self, Address(address): Address) -> bool {
-        let before = &self.writable[..self.writable.partition_point(|range| range.start <= address)];
-        before.last().is_some_and(|range| range.contains(&address))
-    }
 }

@@ -1,0 +1,213 @@
+//! Random ELF programs that count their own probes, and run under the kernel's uprobes.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use fastrand::Rng;
+use object::{Object, ObjectSection, ObjectSymbol};
+use testkit::{Work, seeds, tools};
+
+use super::some_of;
+use crate::reference::uprobes::{Kernel, uprobes_of, uprobes_of_perf};
+use crate::{PROBELINK, Product};
+
+const PROBES: usize = 4;
+const LINKS_PER_SEED: usize = 5;
+
+const MAIN: &str = "#include <signal.h>\n#include <stdio.h>\nextern int counts[4];\nvoid work(int);\n\
+    int main(int n, char **words) { if (n > 1) raise(SIGSTOP); work(1); work(2); \
+    for (int p = 0; p < 4; p++) printf(\"%d \", counts[p]); puts(\"\"); return 0; }\n";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Header {
+    Ours,
+    /// Our `_ENABLED()`, with `DTRACE_PROBE1`.
+    Mixed,
+    /// That of SystemTap's `dtrace`, with the object of its `-G`.
+    SystemTap,
+    /// `sys/sdt.h`, and semaphores that the program defines in this section.
+    ByHand(&'static str),
+}
+
+impl Header {
+    fn draw(random: &mut Rng) -> Self {
+        let section = |random: &mut Rng| random.choice([".probes", ".data", ".bss"]).unwrap();
+        match random.u8(..6) {
+            0 | 1 => Self::Ours,
+            2 => Self::Mixed,
+            3 => Self::SystemTap,
+            _ => Self::ByHand(section(random)),
+        }
+    }
+
+    /// Writes `probes.h`, which has `FIRE` and `ENABLED`, and `semaphores.o`.
+    fn write(self, work: &Work) {
+        let probes: String = (0..PROBES).map(|probe| format!("probe p{probe}(int);\n")).collect();
+        work.write("app.d", format!("provider app {{\n{probes}}};"));
+        let mut text = String::from("#include \"app.h\"\n#define ENABLED(k) APP_P##k##_ENABLED()\n");
+        if let Self::ByHand(section) = self {
+            let names = Vec::from_iter((0..PROBES).map(|probe| format!("app_p{probe}_semaphore")));
+            let attributes = format!("__attribute__((visibility(\"hidden\"), section(\"{section}\")))");
+            work.write("semaphores.c", format!("{attributes} unsigned short {};", names.join(", ")));
+            work.run("gcc").words("-fPIC -c semaphores.c").ok();
+            text =
+                "#define _SDT_HAS_SEMAPHORES 1\n#include <sys/sdt.h>\n#define ENABLED(k) app_p##k##_semaphore\n".into();
+            writeln!(text, "extern {attributes} volatile unsigned short {};", names.join(", ")).unwrap();
+        } else {
+            let dtrace: &[&str] = if self == Self::SystemTap { &["/usr/bin/dtrace"] } else { &[PROBELINK, "dtrace"] };
+            work.run(dtrace[0]).args(&dtrace[1..]).words("-h -s app.d").ok();
+            work.run(dtrace[0]).args(&dtrace[1..]).words("-G -s app.d -o semaphores.o").ok();
+        }
+        let fire =
+            if matches!(self, Self::Ours | Self::SystemTap) { "APP_P##k(n)" } else { "DTRACE_PROBE1(app, p##k, n)" };
+        work.write("probes.h", format!("{text}#define FIRE(k, n) {fire}\n"));
+    }
+}
+
+/// Functions of one body, so that `--icf` would fold them, and data that moves the segments within their pages.
+fn write_library(work: &Work, random: &mut Rng, linkage: &str) {
+    let mut text = format!("#include \"probes.h\"\nint counts[{PROBES}];\n");
+    writeln!(
+        text,
+        "__attribute__((used)) char data[{}] = {{1}}, zeros[{}];",
+        random.usize(1..6000),
+        random.usize(1..9000)
+    )
+    .unwrap();
+    writeln!(text, "__attribute__((used)) char *const relocated[{}] = {{data, zeros}};", random.usize(2..700)).unwrap();
+    writeln!(text, "{} int mine = {};", random.choice(["", "__thread"]).unwrap(), random.u8(..2)).unwrap();
+    let mut calls = String::from("mine += *relocated[n & 1];\n");
+    for number in 0..PROBES + random.usize(..4) {
+        let probe = number % PROBES;
+        let guard = if random.bool() { format!("if (ENABLED({probe}))") } else { String::new() };
+        let head = format!("{linkage} __attribute__((noinline)) int f{number}(int n)");
+        writeln!(text, "{head} {{ {guard} FIRE({probe}, n); return n * 3; }}").unwrap();
+        for _ in 0..random.usize(usize::from(number < PROBES)..4) {
+            writeln!(calls, "mine += f{number}(mine); counts[{probe}]++;").unwrap();
+        }
+    }
+    let start = "#ifdef __cplusplus\nextern \"C\"\n#endif\n";
+    work.write("library.c", format!("{text}{start}void work(int n) {{\n{calls}}}\n"));
+}
+
+/// The address of each loaded section that has bytes, and of each symbol.
+fn addresses(work: &Work, image: &str) -> Vec<u64> {
+    let bytes = work.read(image);
+    let file = object::File::parse(&*bytes).unwrap();
+    let sections = file.sections().filter(|it| it.size() > 0 && it.name() != Ok(".probelink.padding"));
+    sections.map(|section| section.address()).chain(file.symbols().map(|symbol| symbol.address())).collect()
+}
+
+/// The probes that a link says it could not keep apart.
+fn folded_probes(messages: &str, case: &str) -> Vec<String> {
+    let warnings = Vec::from_iter(messages.lines().filter(|line| line.contains("probelink:")));
+    assert!(warnings.iter().all(|line| line.contains("has folded functions")), "{case}: {messages}");
+    let names = (0..PROBES).map(|probe| format!("app:p{probe}"));
+    names.filter(|name| warnings.iter().any(|line| line.contains(name))).collect()
+}
+
+fn assert_every_probe_fires(kernel: &Kernel, work: &Work, image: &str, folded: &[String], case: &str) {
+    for when in ["before", "running"] {
+        let mut traced = kernel.trace(work, when, "out", image);
+        let counts = traced.output.split_whitespace().map(|count| count.parse().unwrap());
+        let mut counted: BTreeMap<_, u64> = (0..).map(|probe| format!("app:p{probe}")).zip(counts).collect();
+        for hits in [&mut counted, &mut traced.hits] {
+            hits.retain(|name, _| !folded.contains(name));
+        }
+        assert_eq!(traced.hits, counted, "{case}, {when}");
+    }
+    assert_eq!(uprobes_of_perf(work, image), uprobes_of(work, image), "{case}");
+    let checked = work.probelink("check --allow-unreadable-arguments").arg(image).finish();
+    assert_eq!(checked.code, Some(i32::from(!folded.is_empty())), "{case}: {checked:?}");
+}
+
+fn draw_linker(random: &mut Rng, is_gcc_lto: bool) -> &'static str {
+    let of_all = ["-fuse-ld=bfd", "-fuse-ld=gold", "-fuse-ld=mold", "-fuse-ld=mold"];
+    let of_llvm = ["-fuse-ld=lld -B/usr/lib/llvm-22/bin"; 3];
+    let linkers = Vec::from_iter(of_all.into_iter().chain(of_llvm.into_iter().filter(|_| !is_gcc_lto)));
+    random.choice(linkers).unwrap()
+}
+
+#[test]
+#[ignore = "needs reference tools"]
+fn random_programs_fire_every_probe() {
+    let kernel = Kernel::new();
+    let (mut fired, mut warned, mut refused) = (0, 0, 0);
+    for seed in seeds(8) {
+        let random = &mut Rng::with_seed(seed);
+        let work = Work::default();
+        let header = Header::draw(random);
+        header.write(&work);
+        let linkage = random.choice(["", "", "static"]).unwrap();
+        write_library(&work, random, linkage);
+        work.write("main.c", MAIN);
+        work.run("gcc").words("-fPIC -c main.c").ok();
+        let compiler = random.choice(["gcc", "g++", "clang-22", "clang++-22"]).unwrap();
+        let lto = random.choice(["", "", "", "-flto"]).unwrap();
+        let compiled_with = format!("{} {lto} -fPIC -ffunction-sections", random.choice(["-O0", "-O2"]).unwrap());
+        work.run(compiler).words(&compiled_with).words("-w -c library.c").ok();
+
+        for _ in 0..LINKS_PER_SEED {
+            let mut driver = compiler.to_owned();
+            let mut linker = draw_linker(random, compiler.starts_with('g') && !lto.is_empty());
+            let mut flags = some_of(random, &["-Wl,--gc-sections", "-Wl,-z,now"]);
+            match random.u8(..8) {
+                0 if lto.is_empty() => {
+                    (driver, linker) = (format!("{} cc -target x86_64-linux-gnu", tools::zig().display()), "")
+                }
+                1 if lto.is_empty() => linker = "-fuse-ld=lld -B/usr/lib/llvm-15/bin",
+                2 => flags += " -Wl,-z,max-page-size=65536",
+                3 => flags += " -Wl,-z,norelro",
+                _ => {}
+            }
+            if !linker.is_empty() && !linker.contains("bfd") && random.bool() {
+                flags += " -Wl,--icf=all";
+            }
+            let kind = random.choice(["-pie main.o", "-no-pie main.o", "-shared -Wl,-soname,libout.so"]).unwrap();
+            let image = if kind.contains("main.o") { "out" } else { "libout.so" };
+            let link = format!("{compiled_with} {linker} {flags} {kind} -Wl,--build-id library.o semaphores.o");
+            let case = format!("seed {seed}, {header:?}, {linkage} {driver} {link}");
+
+            work.write("bare/out", "");
+            let bare = work.run("env").words(&driver).words(&link).arg("-o").arg(format!("bare/{image}")).finish();
+            let ours = work.probelink("cc").env("PROBELINK_CC", &driver).words(&link).args(["-o", image]).finish();
+            assert_eq!(ours.code, bare.code, "{case}: {ours:?}");
+            if bare.code != Some(0) {
+                // It refuses a note of code that it has collected.
+                assert!(linker.contains("gold"), "{case}: {bare:?}");
+                refused += 1;
+                continue;
+            }
+            let folded = folded_probes(&ours.stderr, &case);
+            let can_keep_apart =
+                header == Header::Ours || linkage.is_empty() && lto.is_empty() && !linker.contains("mold");
+            assert!(folded.is_empty() || !can_keep_apart, "{case}: {}", ours.stderr);
+            if !linker.is_empty() && (header == Header::Ours || !flags.contains("icf")) {
+                let bare = format!("bare/{image}");
+                assert_eq!(addresses(&work, image), addresses(&work, &bare), "{case}");
+                let is_right = work.probelink("check --allow-unreadable-arguments").arg(&bare).finish().code == Some(0);
+                assert!(!is_right || work.read(image) == work.read(&bare), "{case}");
+            }
+
+            if image != "out" {
+                work.run("gcc").words("main.o libout.so -o out").ok();
+            }
+            let tools = [
+                "true",
+                "strip",
+                "llvm-strip-22 --strip-all-gnu",
+                "objcopy",
+                "llvm-objcopy-22",
+                "patchelf --add-needed libm.so.6",
+            ];
+            let tool = random.choice(tools).unwrap();
+            assert_eq!(work.run("env").words(tool).arg(image).finish().stderr, "", "{case}, {tool}");
+            assert_every_probe_fires(&kernel, &work, image, &folded, &format!("{case}, {tool}"));
+            fired += usize::from(folded.is_empty());
+            warned += usize::from(!folded.is_empty());
+        }
+    }
+    assert_eq!(fired + warned + refused, seeds(8).count() * LINKS_PER_SEED);
+    assert!(warned + refused <= fired / 2, "{warned} {refused}");
+    println!("programs: {fired} fired every probe, {warned} all but those of a warning, {refused} did not link");
+}
