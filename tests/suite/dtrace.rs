@@ -62,6 +62,22 @@ fn remarks_and_empty_files_are_taken() {
 }
 
 #[test]
+fn tracing_is_left_to_the_next_dtrace() {
+    let (work, header) = with_provider();
+    work.probelink("install-names ours").ok();
+    work.run("cp").arg(crate::PROBELINK).arg("copy").ok();
+    work.run(work.path("copy")).words("install-names others").ok();
+    work.write("system/dtrace", "");
+    work.script("system/dtrace", "echo \"got $*\"; exit 3");
+    let path = std::env::join_paths(["ours", "others", "system"].map(|name| work.path(name))).unwrap();
+    let dtrace = |words| work.run(work.path("ours/dtrace")).env("PATH", &path).words(words).finish();
+    let traced = dtrace("-l -c -h");
+    assert_eq!((traced.code, &*traced.stdout), (Some(3), "got -l -c -h\n"));
+    assert_eq!(dtrace("-hs source/shop.d").code, Some(0));
+    assert_eq!(work.text("shop.h"), header);
+}
+
+#[test]
 fn the_preprocessor_is_the_users() {
     let work = Work::default();
     work.write("in clude/types.h", "#include <stdint.h>\n#include <stdio.h>\ntypedef uint16_t port_t;\n");
@@ -111,7 +127,7 @@ fn refusals_say_why_and_write_nothing() {
     work.probelink("dtrace -h -s missing.d").refuses(&["missing.d"]);
     work.probelink("dtrace -h -s p.d -o p.d").refuses(&["both the input and the output"]);
     for usage in ["-h", "-l", "-h -s", "-h -s /dev/stdin"] {
-        assert_eq!(work.probelink("dtrace").words(usage).finish().code, Some(2), "{usage}");
+        assert_eq!(work.probelink("dtrace").words(usage).env("PATH", "").finish().code, Some(2), "{usage}");
     }
     assert_eq!(work.names(), ["p.d"]);
 }

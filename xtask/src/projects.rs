@@ -8,8 +8,8 @@ use testkit::{Installation, Run, tools};
 use crate::install;
 use crate::workspace::{built, cargo};
 
-const FOR_LINUX: &str = "probelink cc";
-const FOR_MACOS: &str = "probelink cc -target arm64-apple-macos11";
+const FOR_LINUX: &str = "probelink wrap clang";
+const FOR_MACOS: &str = "probelink wrap clang -target arm64-apple-macos11";
 const MACOS_HOST: &str = "--host=aarch64-apple-darwin --build=x86_64-linux-gnu AR=llvm-ar RANLIB=llvm-ranlib";
 
 /// A copy of a project's sources, and the tools to build it with.

@@ -13,9 +13,6 @@ use crate::list;
 use crate::options::{HashConflicts, PassFlags};
 use crate::output::{Out, report_error, warn};
 
-/// Set for a compiler that is to run this program as its linker, under whatever name.
-pub const AS_LINKER: &str = "PROBELINK_AS_LINKER";
-
 #[derive(Parser)]
 pub struct Arguments {
     /// The linker [default: PROBELINK_LINKER, else ld64.lld on the PATH, else that of the Rust toolchain]

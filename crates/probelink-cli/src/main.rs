@@ -14,6 +14,7 @@ mod names;
 mod options;
 mod output;
 mod query;
+mod shims;
 mod symbolize;
 mod tool;
 
@@ -31,7 +32,7 @@ use tracing_subscriber::prelude::*;
 use crate::names::{NAMES, PRIVATE_NAMES};
 
 /// The commands that pass all of their arguments on, even those that probelink has too.
-const WRAPPERS: [&str; 4] = ["cc", "c++", "cargo", "gcc-step"];
+const WRAPPERS: [&str; 3] = ["cc", "c++", "cargo"];
 
 /// A linker pass for probes: working DTrace probes in Mach-O, and exact pseudo probes in Mach-O, ELF and PE
 #[derive(Parser)]
@@ -50,12 +51,14 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a compiler command, with the pass in its link
+    Wrap(compiler::Wrapped),
     /// Run the C compiler, with the pass in each link: PROBELINK_CC, else clang, else zig
     Cc(compiler::Arguments),
     /// Run the C++ compiler, with the pass in each link: PROBELINK_CXX, else clang++, else zig
     #[command(name = "c++")]
     Cxx(compiler::Arguments),
-    /// Run cargo, with the linker, the C compiler and dtrace set up for its target
+    /// Run cargo, with the pass in each link
     Cargo(cargo::Arguments),
     /// Run a linker, and give its image working probes
     Link(link::Arguments),
@@ -83,7 +86,7 @@ enum Command {
     /// Print the manual page
     Manual,
     #[command(hide = true)]
-    GccStep(compiler::Arguments),
+    RustdocWrapper(cargo::rustc::Arguments),
     #[command(hide = true)]
     RustcWrapper(cargo::rustc::Arguments),
     #[command(hide = true)]
@@ -93,16 +96,11 @@ enum Command {
 /// The command that this run stands for, if its arguments do not name one.
 fn implied_command(words: &[OsString]) -> Option<&'static str> {
     let called = Path::new(words.first()?).file_name()?;
-    if let Some((_, command)) = NAMES.iter().chain(&PRIVATE_NAMES).find(|(name, _)| called == *name) {
-        return Some(command);
-    }
-    // What the linker runs inherits the variable, and may be one of our commands.
-    let names_command = || words.get(1).is_some_and(|word| Cli::command().find_subcommand(word).is_some());
-    (std::env::var_os(link::AS_LINKER).is_some() && !names_command()).then_some("link")
+    NAMES.iter().chain(&PRIVATE_NAMES).find(|(name, _)| called == *name).map(|(_, command)| *command)
 }
 
-fn words() -> Vec<OsString> {
-    let mut words: Vec<OsString> = std::env::args_os().collect();
+/// The arguments, as `probelink COMMAND` would have them.
+fn respell(mut words: Vec<OsString>) -> Vec<OsString> {
     if words.first().is_some_and(|called| tool::name_of(called).starts_with(symbolize::LLVM_NAME)) {
         let asks_version = words.iter().any(|word| word == "--version" || word == "-v");
         let command = if asks_version { ["probelink", "--version"] } else { ["probelink", "symbolize"] };
@@ -122,11 +120,18 @@ fn words() -> Vec<OsString> {
 /// Every compile passes through here, and is spared the time of building the whole command line.
 fn parse(mut words: Vec<OsString>) -> Cli {
     let command = match &words[..] {
-        [_, name, dashes, ..] if name == "cc" && dashes == "--" => Command::Cc,
-        [_, name, dashes, ..] if name == "c++" && dashes == "--" => Command::Cxx,
+        [_, name, dashes, ..] if name == "cc" && dashes == "--" => {
+            Command::Cc(compiler::Arguments { arguments: words.split_off(3) })
+        }
+        [_, name, dashes, ..] if name == "c++" && dashes == "--" => {
+            Command::Cxx(compiler::Arguments { arguments: words.split_off(3) })
+        }
+        [_, name, program, ..] if name == "wrap" && !program.as_encoded_bytes().starts_with(b"-") => {
+            Command::Wrap(compiler::Wrapped { command: words.split_off(2) })
+        }
         _ => return Cli::parse_from(words),
     };
-    Cli { verbose: 0, command: command(compiler::Arguments { arguments: words.split_off(3) }) }
+    Cli { verbose: 0, command }
 }
 
 fn start_log(verbose: u8) {
@@ -149,9 +154,10 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     let status = match command {
         Command::Cc(arguments) => compiler::run(compiler::C, arguments, out),
         Command::Cxx(arguments) => compiler::run(compiler::CXX, arguments, out),
-        Command::GccStep(arguments) => compiler::run_gcc_step(arguments, out),
+        Command::Wrap(arguments) => compiler::wrap(arguments, out),
         Command::Cargo(arguments) => cargo::run(arguments),
-        Command::RustcWrapper(arguments) => cargo::rustc::run(arguments),
+        Command::RustcWrapper(arguments) => cargo::rustc::run(arguments, out),
+        Command::RustdocWrapper(arguments) => cargo::rustc::run_rustdoc(arguments),
         Command::ZigWrapper(arguments) => cargo::run_zig(arguments, out),
         Command::Link(arguments) => link::run(arguments, out),
         Command::Apply(arguments) => apply::run(&arguments).map(done),
@@ -171,9 +177,16 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
 }
 
 fn main() -> ExitCode {
-    let cli = parse(words());
-    start_log(cli.verbose);
-    run(cli.command).unwrap_or_else(|error| {
+    let words: Vec<OsString> = std::env::args_os().collect();
+    let result = match words.first().and_then(|called| shims::find(called)) {
+        Some(shim) => shims::run(&shim, &words[1..]),
+        None => {
+            let cli = parse(respell(words));
+            start_log(cli.verbose);
+            run(cli.command)
+        }
+    };
+    result.unwrap_or_else(|error| {
         // The reader of a pipe has seen all that it wants.
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;

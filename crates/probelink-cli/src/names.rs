@@ -5,8 +5,13 @@ pub(crate) const NAMES: [(&str, &str); 4] =
     [("ld64.probelink", "link"), ("dtrace", "dtrace"), ("probelink-cc", "cc"), ("probelink-c++", "c++")];
 
 /// Names that are not installed, and that only cargo is told of.
-pub(crate) const PRIVATE_NAMES: [(&str, &str); 2] = [(RUSTC_WRAPPER, "rustc-wrapper"), (ZIG, "zig-wrapper")];
+pub(crate) const PRIVATE_NAMES: [(&str, &str); 3] =
+    [(RUSTC_WRAPPER, "rustc-wrapper"), (RUSTDOC, "rustdoc-wrapper"), (ZIG, "zig-wrapper")];
 
 /// The names under which cargo and cargo-zigbuild run probelink.
 pub const RUSTC_WRAPPER: &str = "probelink-rustc";
+pub const RUSTDOC: &str = "probelink-rustdoc";
 pub const ZIG: &str = "probelink-zig";
+
+/// The variable that is set under `probelink cargo`.
+pub const CARGO_SETUP: &str = "PROBELINK_CARGO";

@@ -6,14 +6,14 @@ use std::path::Path;
 use probelink_files::os::os_string_of;
 use probelink_files::path_of;
 
-/// Flags for the compiler whose operand is the next word.
-const FOR_COMPILER: &str = "-I -D -U -isystem -iquote -idirafter -iframework -include -imacros -Xclang -Xpreprocessor \
-    -Xassembler -mllvm --param";
+/// Flags for the compiler whose operand is the next word, as that of `-Xclang` and its like is too.
+const FOR_COMPILER: &str = "-I -D -U -isystem -iquote -idirafter -iframework -include -imacros -mllvm --param";
 /// Flags that the linker gets too, whose operand is the next word.
 const FOR_LINKER: &str = "-o -L -l -F -z -T -e -u -framework -weak_framework -needed_framework -weak_library -rpath \
     -install_name -undefined -current_version -compatibility_version -headerpad -pagezero_size -exported_symbols_list";
 /// With these, nothing is linked.
-const NOT_LINKING: &str = "-c -E -S -M -MM -fsyntax-only -### --version --help -dumpversion -dumpmachine";
+const NOT_LINKING: &str = "-c -E -S -M -MM -fsyntax-only -### --version --help -dumpversion -dumpmachine \
+    /c -fdriver-only";
 const SOURCE_ENDINGS: &str = "c C cc cpp cxx c++ m M mm s S i ii ll";
 
 fn is_in(list: &str, word: &OsStr) -> bool {
@@ -59,6 +59,7 @@ impl CompilerCommand {
         while let Some(word) = words.next() {
             match word.as_encoded_bytes() {
                 b"-x" => language = words.next().filter(|name| *name != "none").cloned(),
+                b"/link" | b"-link" => command.linker_words.extend(words.by_ref().cloned()),
                 b"-Xlinker" => command.linker_words.extend(words.next().cloned()),
                 b"-MF" | b"-MT" | b"-MQ" | b"-MJ" => _ = words.next(),
                 b"-MD" | b"-MMD" | b"-MP" => {}
@@ -74,7 +75,10 @@ impl CompilerCommand {
                 bytes if let Some(list) = bytes.strip_prefix(b"-Wl,") => {
                     command.linker_words.extend(list.split(|&byte| byte == b',').map(|part| path_of(part).into()))
                 }
-                _ if is_in(FOR_COMPILER, word) => {
+                bytes
+                    if is_in(FOR_COMPILER, word)
+                        || bytes.starts_with(b"-X") && !bytes.contains(&b'=') && bytes.len() > 2 =>
+                {
                     command.compiler_words.extend([word].into_iter().chain(words.next()).cloned())
                 }
                 _ if is_in(FOR_LINKER, word) => {

@@ -16,11 +16,13 @@ impl Installation {
         let installation = Self(tempfile::tempdir().unwrap());
         run(program).arg("install-names").arg(installation.path("bin")).ok();
         installation.link(program, "bin/probelink");
+        installation.link("/usr/bin/clang-22".as_ref(), "bin/clang");
+        installation.link("/usr/bin/dsymutil-22".as_ref(), "bin/dsymutil");
         installation.link(&tools::zig(), "bin/zig");
         installation.link(&tools::ld64(), "bin/arm64-apple-darwin-ld");
         installation.link(&tools::installed("rust-macos/bin/rustc"), "bin/rustc");
         installation.link(&tools::installed("zigbuild/bin/cargo-zigbuild"), "bin/cargo-zigbuild");
-        for tool in ["ar", "ranlib", "strip", "install-name-tool"] {
+        for tool in ["ar", "ranlib", "strip", "lipo", "install-name-tool"] {
             installation.link(format!("/usr/bin/llvm-{tool}-22").as_ref(), &format!("bin/llvm-{tool}"));
         }
         installation

@@ -1,4 +1,7 @@
-//! `probelink cc` and `probelink c++`.
+//! `probelink wrap`, `cc` and `c++`.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::Stdio;
 
 use testkit::{Installation, Work, emulate, repository, tools};
 
@@ -81,4 +84,67 @@ fn what_is_missing_is_named() {
     command().env("SDKROOT", "").arg("-isysroot").arg(tools::installed("sdk")).arg("-w").ok();
     let linker = command().arg("-print-prog-name=ld").ok();
     assert!(linker.ends_with("/ld64.lld\n"), "{linker}");
+}
+
+#[test]
+#[ignore = "needs reference tools"]
+fn sccache_and_the_users_wrapper_still_see_their_steps() {
+    let (installation, work) = project();
+    let wrap = |words: &str| {
+        let command = installation.run("probelink").inside(work.path("")).arg("wrap").words(words);
+        command
+            .env("SCCACHE_DIR", work.path("cache"))
+            .env("SCCACHE_SERVER_PORT", "47913")
+            .env("SCCACHE_IDLE_TIMEOUT", "5")
+    };
+    let for_macos = "sccache clang-22 -target arm64-apple-macos11 -w -fno-stack-protector";
+    // Its server would hold a pipe open.
+    let mut server = wrap("sccache --start-server");
+    assert!(server.0.stdout(Stdio::null()).stderr(Stdio::null()).status().unwrap().success());
+    wrap(for_macos).words("-c main.c").ok();
+    wrap(for_macos).words("main.o -o out").ok();
+    assert!(wrap("sccache --stop-server").ok().contains("Cache misses (C/C++)"));
+    assert_eq!(emulate(&work.path("out")), "5\napp:go 1\n5\n");
+
+    work.script("logged", "basename \"$1\" >> log; exec \"$@\"");
+    wrap("gcc -wrapper ./logged plain.c").env("PROBELINK_PROFILE_DIR", "profile").ok();
+    assert!(work.text("log") == "cc1\nas\ncollect2\n" && work.path("profile").exists());
+}
+
+#[test]
+#[ignore = "needs reference tools"]
+fn a_signal_ends_the_compiler_and_leaves_nothing() {
+    let (_installation, work) = project();
+    work.script("ld", "echo > started; exec sleep 600");
+    std::fs::create_dir(work.path("tmp")).unwrap();
+    work.run("clang-22").words("-c plain.c").ok();
+    let mut command = work.probelink("wrap clang-22 --ld-path=./ld -nostdlib plain.o").env("TMPDIR", work.path("tmp"));
+    let mut child = command.0.stderr(Stdio::null()).spawn().unwrap();
+    while !work.path("started").exists() && child.try_wait().unwrap().is_none() {
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    }
+    work.run("sh").args(["-c", &format!("kill {}", child.id())]).ok();
+    assert_eq!(testkit::wait(&mut child).signal(), Some(15));
+    assert_eq!(testkit::files_in(&work.path("tmp"), "").len(), 0);
+}
+
+/// CMake records the compiler, its linker and its archiver.
+#[test]
+#[ignore = "needs reference tools"]
+fn cmake_finds_with_the_launcher_what_it_finds_without() {
+    let (installation, work) = project();
+    let lists = "cmake_minimum_required(VERSION 3.21)\nproject(p C)\nadd_executable(plain plain.c)\n";
+    work.write("CMakeLists.txt", lists);
+    let found = ["", "probelink;wrap"].map(|launcher| {
+        _ = std::fs::remove_dir_all(work.path("build"));
+        let cmake =
+            || installation.run("cmake").inside(work.path("")).env("PROBELINK_PROFILE_DIR", work.path("profile"));
+        let configure =
+            cmake().words("-B build -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DCMAKE_INTERPROCEDURAL_OPTIMIZATION=ON");
+        configure.env("CC", "clang-22").env("LDFLAGS", "-fuse-ld=lld").env("CMAKE_C_LINKER_LAUNCHER", launcher).ok();
+        cmake().words("--build build").ok();
+        assert_eq!(work.path("profile").exists(), !launcher.is_empty());
+        work.run("sh").args(["-c", "cat build/compile_commands.json build/CMakeFiles/*/CMakeCCompiler.cmake"]).ok()
+    });
+    assert_eq!(found[0], found[1]);
 }

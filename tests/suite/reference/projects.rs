@@ -22,7 +22,7 @@ fn memcached(compiler: &str, host: &[&str]) -> (Installation, String) {
 #[ignore = "needs reference tools"]
 fn memcached_for_macos() {
     let (_installation, image) = memcached(
-        "probelink cc -target arm64-apple-macos11",
+        "probelink wrap clang -target arm64-apple-macos11",
         &["--host=aarch64-apple-darwin", "ac_cv_c_endian=little"],
     );
     let verdict = Work::default().probelink("check --require memcached:command-set").arg(&image).ok();
@@ -73,6 +73,9 @@ fn usdt_for_one_target_after_the_other() {
     for target in ["aarch64-apple-darwin", "x86_64-apple-darwin", "aarch64-apple-darwin"] {
         fires(&work, installation.run("probelink").words("cargo build"), target);
     }
+    let both = installation.run("probelink").words("cargo build --target x86_64-apple-darwin");
+    fires(&work, both, "aarch64-apple-darwin");
+    assert_eq!(emulate(&work.path("target/x86_64-apple-darwin/debug/app")), "7\nshop:sale 3\n7\n");
     let log = work.text("wrapper.log");
     assert!(log.lines().collect::<BTreeSet<_>>().is_superset(&["usdt-impl", "app"].into()), "{log}");
 }

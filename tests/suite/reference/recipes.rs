@@ -39,5 +39,6 @@ recipes! {
     only_the_linker: "Only the linker" makes "shop",
     zig: "zig" makes "shop",
     ld64: "Apple's ld64" makes "shop",
+    release: "A release" makes "dist/shop",
     plug_in: "The ld64 plug-in" makes "shop",
 }

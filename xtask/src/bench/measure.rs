@@ -40,6 +40,7 @@ impl Side {
         if let Some(directory) = self.0.0.get_current_dir() {
             timed.0.current_dir(directory);
         }
+        timed.0.envs(self.0.0.get_envs().filter_map(|(name, value)| Some((name, value?))));
         timed.0.stdin(self.input()?).stdout(Stdio::null());
         Ok(timed.finish().stderr.lines().last().unwrap_or_default().parse::<f64>()? / 1024.0)
     }

@@ -13,7 +13,7 @@ use probelink::Reader;
 use probelink_files::Files;
 use rayon::prelude::*;
 use testkit::sites::{self, Shape};
-use testkit::{Run, Work, files_in, repository, run, tools, windows};
+use testkit::{Installation, Run, Work, files_in, repository, run, tools, windows};
 
 use crate::workspace::{built, cargo};
 use crate::{dist, install};
@@ -112,7 +112,32 @@ impl Bench {
         self.work.write("empty.c", "");
         let compile =
             |compiler: Run| compiler.arg("-c").arg(self.work.path("empty.c")).arg("-o").arg(self.work.path("empty.o"));
-        compare(name, self.rounds * 10, compile(probelink("cc")), compile(run("clang-22")))
+        compare(name, self.rounds * 10, compile(probelink("wrap clang-22")), compile(run("clang-22")))
+    }
+
+    fn tiny_link(&self, name: &str) -> Result<()> {
+        self.work.write("tiny.c", "int main(void) { return 0; }");
+        self.work.run("clang-22").words("-c tiny.c").text()?;
+        let link = |compiler: Run| compiler.words("tiny.o -o tiny").inside(self.work.path(""));
+        compare(name, self.rounds * 3, link(probelink("wrap clang-22")), link(run("clang-22")))
+    }
+
+    /// Both sides have our `dtrace`, in a directory without spaces, which the makefiles need.
+    fn whole_build(&self, name: &str) -> Result<()> {
+        let installation = Installation::of(&built("release/probelink"));
+        let script = "rm -rf build && cp -a \"$0\" build && cd build && ./configure --enable-dtrace --disable-docs \
+            --disable-coverage && make memcached_dtrace.h && make -j2 memcached";
+        let build = |compiler: &str| {
+            let shell = installation.run("sh").args(["-c", script]).arg(tools::installed("memcached"));
+            shell.env("CC", compiler).inside(installation.path(""))
+        };
+        compare(name, self.rounds.div_ceil(6), build("probelink wrap clang-22"), build("clang-22"))
+    }
+
+    fn fresh_cargo_build(&self, name: &str) -> Result<()> {
+        self.work.run("cargo").words("new --vcs none app").text()?;
+        let build = |cargo: Run, side: &str| cargo.args(["build", "--target-dir", side]).inside(self.work.path("app"));
+        compare(name, self.rounds * 3, build(probelink("cargo"), "ours"), build(run("cargo"), "peer"))
     }
 
     fn symbolizing_pdb(&self, name: &str) -> Result<()> {
@@ -222,7 +247,10 @@ const ROWS: &[Row] = &[
         bench.against_lld(name, "-dylib", &generate::compiled(&bench.work, probelink("dtrace"))?)
     }),
     ("100,000 bare sites: against lld", |bench, name| bench.bare_sites(name, shape(100, 1000, 1))),
-    ("`cc -c` of an empty file: against clang", Bench::compiling),
+    ("Wrapped, `-c` of an empty file: against clang", Bench::compiling),
+    ("Wrapped, a tiny link: against clang", Bench::tiny_link),
+    ("Wrapped, configuring and making memcached: against clang", Bench::whole_build),
+    ("Wrapped, `cargo build` with nothing to do: against cargo", Bench::fresh_cargo_build),
     ("Scanning Skia and Tcl: against cat", Bench::scanning),
     ("50,000 addresses, Mach-O: against llvm-symbolizer", Bench::symbolizing_macho),
     ("50,000 addresses, ELF: against llvm-symbolizer", Bench::symbolizing_elf),
@@ -239,6 +267,7 @@ const ROWS: &[Row] = &[
 
 pub fn run_all(filter: &str, rounds: usize) -> Result<()> {
     install::parts(&["zig", "clang23", "skia", "ld64", "tcl", "tcl-thin", "gtest", "gtest-elf"])?;
+    install::parts(&["sdk", "rust-macos", "zigbuild", "memcached"])?;
     dist::build()?;
     println!("{HEADINGS}");
     let mut chosen = ROWS.iter().filter(|(name, _)| filter.split('|').any(|part| name.contains(part)));

@@ -1,28 +1,28 @@
-//! `probelink cargo`: cargo, with the linker, the C compiler and `dtrace` set up for its target.
-//!
-//! Cargo shares what it builds for the host between targets and between runs, and does not notice a wrapper. So each
-//! target gets a build directory of its own. Finished programs are where cargo always puts them.
+//! `probelink cargo`: cargo with its own arguments, and with probelink as [rustc's wrapper](rustc).
 
 pub mod rustc;
+mod settings;
 mod setup;
 mod usdt;
+mod words;
 
 use std::env;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use probelink_driver::find_tool;
-use probelink_files::{is_self, path_of};
-use serde::Deserialize;
+use probelink_files::path_of;
 
-use crate::cargo::setup::{SETUP, Setup};
+use crate::cargo::settings::{Settings, operands};
+use crate::cargo::setup::Setup;
 use crate::install::link_to_self;
 use crate::link;
-use crate::names::{NAMES, RUSTC_WRAPPER, ZIG};
+use crate::names::{CARGO_SETUP, NAMES, PRIVATE_NAMES, RUSTC_WRAPPER, RUSTDOC, ZIG};
 use crate::output::Out;
-use crate::tool::become_command;
+use crate::tool::{become_command, name_of};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -31,54 +31,29 @@ pub struct Arguments {
     arguments: Vec<OsString>,
 }
 
-/// Removes `flag` and its operands from cargo's own part of `arguments`, and gives the operands.
-fn take_operands(arguments: &mut Vec<OsString>, flag: &str) -> Vec<OsString> {
-    let mut operands = Vec::new();
-    let mut words = std::mem::take(arguments).into_iter();
-    while let Some(word) = words.next() {
-        match word.as_encoded_bytes().strip_prefix(flag.as_bytes()) {
-            Some([]) => operands.extend(words.next()),
-            Some([b'=', joined @ ..]) => operands.push(path_of(joined).into()),
-            _ if word == "--" => arguments.extend([word].into_iter().chain(&mut words)),
-            _ => arguments.push(word),
-        }
-    }
-    operands
-}
-
-fn operands(arguments: &[OsString], flag: &str) -> Vec<OsString> {
-    take_operands(&mut arguments.to_vec(), flag)
-}
-
-/// `cargo`, with the `+toolchain` of `arguments`.
-fn cargo(arguments: &[OsString]) -> Command {
+/// Whether a quiet cargo succeeds with `question`, and with the `+toolchain` and the workspace of `arguments`.
+fn cargo_accepts(arguments: &[OsString], question: &[&str]) -> Result<bool> {
     let mut command = Command::new("cargo");
-    command.args(arguments.first().filter(|word| word.as_encoded_bytes().starts_with(b"+")));
-    command
+    command.args(arguments.first().filter(|word| word.as_encoded_bytes().starts_with(b"+"))).args(question);
+    for manifest in operands(arguments, "--manifest-path") {
+        command.arg("--manifest-path").arg(manifest);
+    }
+    Ok(command.stdout(Stdio::null()).stderr(Stdio::null()).status().context("cannot run cargo")?.success())
 }
 
-/// Where cargo would keep what it builds on the way.
-fn build_directory(arguments: &[OsString], config: &cargo_config2::Config) -> Result<PathBuf> {
-    #[derive(Deserialize)]
-    struct Metadata {
-        build_directory: Option<PathBuf>,
-    }
-    let mut command = cargo(arguments);
-    command.args(["metadata", "--no-deps", "--format-version=1"]).stderr(Stdio::null());
-    for flag in ["--manifest-path", "--config"] {
-        for operand in operands(arguments, flag) {
-            command.arg(flag).arg(operand);
+/// A directory with this program's other names. Cargo asks rustc again if its wrapper's path changes, so that stays.
+fn directory_of_names(cargo_home: Option<&Path>) -> Result<PathBuf> {
+    let mut hasher = DefaultHasher::new();
+    env::current_exe()?.hash(&mut hasher);
+    let make_in = |parent: &Path| {
+        let directory = parent.join(format!("probelink/{:016x}", hasher.finish()));
+        for (name, _) in NAMES.iter().chain(&PRIVATE_NAMES) {
+            link_to_self(&directory.join(name))?;
         }
-    }
-    command.envs(operands(arguments, "--target-dir").pop().map(|directory| ("CARGO_TARGET_DIR", directory)));
-    let told = command.output().context("cannot run cargo")?;
-    if !told.status.success() {
-        // There is no workspace, as for `cargo install`, or a faulty one, of which cargo will tell.
-        let home = config.cargo_home().context("cargo has no home directory")?;
-        return Ok(config.build.target_dir.clone().unwrap_or(home.join("build")));
-    }
-    let metadata: Metadata = serde_json::from_slice(&told.stdout).context("cannot read cargo's metadata")?;
-    metadata.build_directory.context("probelink cargo needs cargo 1.91 or later")
+        anyhow::Ok(directory)
+    };
+    // Cargo can work with a home that is read-only.
+    cargo_home.context("cargo has no home").and_then(make_in).or_else(|_| make_in(&tempfile::tempdir()?.keep()))
 }
 
 /// zig, where cargo-zigbuild would look for it.
@@ -94,76 +69,87 @@ fn find_zig() -> Result<OsString> {
 }
 
 /// Tells the `cc` crate of tools for an Apple target, unless the user has.
-fn set_c_tools(setup: &Setup, command: &mut Command) {
-    let compiler = |name| Some(setup.programs.join(name));
+fn set_c_tools(target: &str, names: &Path, command: &mut Command) {
+    let compiler = |name| Some(names.join(name));
     for (tool, program) in
         [("CC", compiler("probelink-cc")), ("CXX", compiler("probelink-c++")), ("AR", find_tool("llvm-ar"))]
     {
-        let variable = format!("{tool}_{}", setup.target.replace('-', "_"));
-        let names = [&variable, &format!("{tool}_{}", setup.target), &format!("TARGET_{tool}")];
-        if names.iter().all(|name| env::var_os(name).is_none()) {
+        let variable = format!("{tool}_{}", target.replace('-', "_"));
+        let spellings = [&variable, &format!("{tool}_{target}"), &format!("TARGET_{tool}")];
+        if spellings.iter().all(|name| env::var_os(name).is_none()) {
             command.envs(program.map(|program| (variable, program)));
         }
     }
 }
 
-/// The command for one target. `arguments` are without `--target`.
-fn command_for(target: Option<&str>, arguments: &[OsString], config: &cargo_config2::Config) -> Result<Command> {
-    let is_zigbuild = arguments.iter().take_while(|word| *word != "--").any(|word| word == "zigbuild");
-    let triple = target.map_or_else(|| config.host_triple(), Ok)?;
-    let directory = build_directory(arguments, config)?.join("probelink").join(crate::tool::name_of(triple));
+/// Cargo without arguments, in an environment for `targets`.
+fn cargo_for(settings: &Settings, targets: &[String]) -> Result<Command> {
+    let names = directory_of_names(settings.home.as_deref())?;
+    // Under another `probelink cargo`, the user's own programs are those that it has found.
+    let outer = Setup::of_environment()?;
+    let users = |program: &Option<PathBuf>, ours: &str, of_outer: Option<OsString>| match program {
+        Some(program) if name_of(program) == ours => of_outer,
+        program => program.clone().map(OsString::from).filter(|program| !program.is_empty()),
+    };
+    let is_zigbuild = settings.subcommand.as_ref().is_some_and(|name| name == "zigbuild");
     let setup = Setup {
-        target: triple.to_owned(),
-        names_target: target.is_some(),
-        replaces_linker: !is_zigbuild,
-        programs: directory.join("bin"),
-        users_wrapper: config.build.rustc_wrapper.clone().filter(|path| !is_self(path)).map(Into::into),
+        users_wrapper: users(&settings.rustc_wrapper, RUSTC_WRAPPER, outer.users_wrapper),
+        users_rustdoc: users(&settings.rustdoc, RUSTDOC, outer.users_rustdoc),
         zig: is_zigbuild.then(find_zig).transpose()?,
     };
-    for name in NAMES.map(|(name, _)| name).into_iter().chain([RUSTC_WRAPPER, ZIG]) {
-        link_to_self(&setup.programs.join(name))?;
-    }
 
     let mut command = Command::new("cargo");
-    let (for_cargo, passed_on) =
-        arguments.split_at(arguments.iter().position(|word| word == "--").unwrap_or(arguments.len()));
-    command.args(for_cargo);
-    // Not every subcommand takes `--target`, and cargo-zigbuild needs it to choose its linker.
-    if let Some(target) = target {
-        command.env("CARGO_BUILD_TARGET", target);
-        command.args(is_zigbuild.then(|| format!("--target={target}")));
-    }
-    command.args(passed_on);
     let path = env::var_os("PATH").context("PATH is not set")?;
-    command.env("PATH", env::join_paths([setup.programs.clone()].into_iter().chain(env::split_paths(&path)))?);
-    command.env("RUSTC_WRAPPER", setup.programs.join(RUSTC_WRAPPER));
-    command.env("CARGO_BUILD_BUILD_DIR", directory);
+    command.env("PATH", env::join_paths([names.clone()].into_iter().chain(env::split_paths(&path)))?);
+    command.env("RUSTC_WRAPPER", names.join(RUSTC_WRAPPER)).env("RUSTDOC", names.join(RUSTDOC));
+    command.env(CARGO_SETUP, serde_json::to_string(&setup)?);
+    let of_apple = || targets.iter().filter(|target| target.contains("-apple-"));
+    command.env(usdt::TARGET, of_apple().next().map_or("", String::as_str));
     if is_zigbuild {
-        command.env("CARGO_ZIGBUILD_ZIG_PATH", setup.programs.join(ZIG)).env("CARGO_ZIGBUILD_PYTHON_PATH", "false");
-    } else if setup.is_for_apple() {
-        set_c_tools(&setup, &mut command);
+        command.env("CARGO_ZIGBUILD_ZIG_PATH", names.join(ZIG)).env("CARGO_ZIGBUILD_PYTHON_PATH", "false");
+    } else if !cfg!(target_vendor = "apple") {
+        of_apple().for_each(|target| set_c_tools(target, &names, &mut command));
     }
-    command.env(SETUP, serde_json::to_string(&setup)?);
     Ok(command)
 }
 
-pub fn run(Arguments { mut arguments }: Arguments) -> Result<ExitCode> {
-    let sets_wrapper =
-        operands(&arguments, "--config").iter().any(|setting| setting.to_string_lossy().contains("rustc-wrapper"));
-    ensure!(!sets_wrapper, "--config would replace probelink's rustc wrapper; name yours in RUSTC_WRAPPER");
-    let config = cargo_config2::Config::load().context("cannot read cargo's config")?;
-    let named = take_operands(&mut arguments, "--target");
-    let targets = config.build_target_for_cli(named.iter().map(|target| target.to_string_lossy()))?;
-    let Some((last, earlier)) = targets.split_last() else {
-        return become_command(&mut command_for(None, &arguments, &config)?);
+/// `usdt`'s macros serve one target at a time, so this is the one case in which cargo does not get its own arguments.
+fn run_for_each_target(settings: &Settings, arguments: &[OsString]) -> Result<ExitCode> {
+    let is_target = |index: usize| {
+        let word = &settings.words[index];
+        word == "--target"
+            || word.as_encoded_bytes().starts_with(b"--target=")
+            || index > 0 && settings.words[index - 1] == "--target"
     };
-    for target in earlier {
-        let status = command_for(Some(target), &arguments, &config)?.status().context("cannot run cargo")?;
+    let others = (0..settings.words.len()).filter(|&index| !is_target(index)).map(|index| &settings.words[index]);
+    for target in &settings.targets {
+        let mut command = cargo_for(settings, std::slice::from_ref(target))?;
+        command.args(others.clone()).args(["--target", target]).args(arguments.iter().skip_while(|word| *word != "--"));
+        let status = command.status().context("cannot run cargo")?;
         if !status.success() {
             return Ok(link::pass_on(status));
         }
     }
-    become_command(&mut command_for(Some(last), &arguments, &config)?)
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn run(Arguments { arguments }: Arguments) -> Result<ExitCode> {
+    let settings = match Settings::read(&arguments) {
+        // Cargo says best what is wrong with its config.
+        Err(_) if !cargo_accepts(&arguments[..arguments.len().min(1)], &["--list"])? => {
+            return become_command(Command::new("cargo").args(arguments));
+        }
+        settings => settings?,
+    };
+    let builds = ["build", "b", "check", "c", "clippy", "test", "t", "bench", "rustc", "zigbuild"];
+    if settings.targets.len() > 1
+        && settings.targets.iter().any(|target| target.contains("-apple-"))
+        && settings.subcommand.as_ref().is_some_and(|name| builds.iter().any(|build| name == build))
+        && cargo_accepts(&settings.words, &["tree", "--workspace", "--target=all", "--invert", usdt::PACKAGE])?
+    {
+        return run_for_each_target(&settings, &arguments);
+    }
+    become_command(cargo_for(&settings, &settings.targets)?.args(arguments))
 }
 
 /// zig, for cargo-zigbuild.

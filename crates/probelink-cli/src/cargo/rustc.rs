@@ -1,22 +1,31 @@
-//! The `RUSTC_WRAPPER` of `probelink cargo`.
+//! The `RUSTC_WRAPPER` and the `RUSTDOC` of `probelink cargo`.
 //!
-//! Only here is the linker known that cargo's config, the environment and `RUSTFLAGS` finally choose. The wrapper puts
-//! probelink in its place, and hands on to the user's own wrapper.
+//! Only here are the target and the linker known that cargo's config, the environment and `RUSTFLAGS` finally choose. The
+//! wrapper puts a [shim](crate::shims) in that linker's place, and hands on to the user's own wrapper.
 
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
-use std::process::{Command, ExitCode};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, Stdio};
 
-use anyhow::{Context, Result};
-use probelink_files::{path_of, read_text};
+use anyhow::{Context, Result, ensure};
+use probelink_files::is_self;
+use serde::Deserialize;
 
 use crate::cargo::setup::Setup;
 use crate::cargo::usdt;
+use crate::cargo::words::Words;
 use crate::compiler::{C, Compiler};
-use crate::install::link_to_self;
-use crate::link::AS_LINKER;
+use crate::link;
+use crate::output::Out;
+use crate::shims::{Ending, Role, Shims, can_have_probes};
 use crate::tool::{become_command, name_of};
+
+/// rustc finds it in its own directory, before any on the PATH.
+const BUNDLED_LINKER: &str = "rust-lld";
+/// Those that rustc looks for on the PATH if its target names none, or `-Clinker-flavor` asks for another kind.
+const USUAL_LINKERS: [&str; 4] = ["cc", "ld", "lld", "link.exe"];
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -24,103 +33,138 @@ pub struct Arguments {
     command: Vec<OsString>,
 }
 
-/// rustc's arguments, with those of its argument files.
-struct Words(Vec<Vec<u8>>);
-
-impl Words {
-    fn read(arguments: &[OsString]) -> Result<Self> {
-        let mut words = Vec::new();
-        for word in arguments {
-            match word.as_encoded_bytes().strip_prefix(b"@") {
-                Some(path) => {
-                    let text = read_text(path_of(path))?;
-                    words.extend(text.split(|&byte| byte == b'\n').map(<[u8]>::to_vec));
-                }
-                None => words.push(word.as_encoded_bytes().to_vec()),
-            }
-        }
-        Ok(Self(words))
+/// The linker that the target's specification names. `rustc` is the compiler, after any wrapper.
+fn linker_of_target(rustc: &[OsString], target: Option<&str>) -> Result<Option<String>> {
+    #[derive(Deserialize)]
+    struct Specification {
+        linker: Option<String>,
     }
-
-    /// The operands of `flag`, whether they are joined to it or follow it.
-    fn operands(&self, flag: &str) -> impl Iterator<Item = &[u8]> {
-        self.0.iter().enumerate().filter_map(move |(index, word)| match word.strip_prefix(flag.as_bytes())? {
-            [] => self.0.get(index + 1).map(Vec::as_slice),
-            joined => Some(joined.strip_prefix(b"=").unwrap_or(joined)),
-        })
-    }
-
-    fn codegen_option(&self, name: &str) -> Option<&OsStr> {
-        let options = self.operands("--codegen").chain(self.operands("-C"));
-        let values = options.filter_map(|option| option.strip_prefix(name.as_bytes())?.strip_prefix(b"="));
-        values.last().map(|bytes| path_of(bytes).as_os_str())
-    }
-}
-
-/// Whether rustc passes this program a linker's arguments, and not a compiler's. It goes by the flavor or the name.
-fn is_plain_linker(name: &str, flavor: Option<&OsStr>) -> bool {
-    if let Some(flavor) = flavor {
-        return !flavor.as_encoded_bytes().ends_with(b"cc");
-    }
-    let stem = name.split('.').next().unwrap_or(name);
-    stem == "ld" || stem == "link" || stem.ends_with("-ld") || stem.ends_with("lld") || name.contains("lld-link")
+    let mut command = Command::new(rustc.first().context("cargo named no compiler")?);
+    command.args(&rustc[1..]).args(["-Zunstable-options", "--print=target-spec-json"]).env("RUSTC_BOOTSTRAP", "1");
+    let told = command.args(target.map(|target| format!("--target={target}"))).output().context("cannot run rustc")?;
+    ensure!(told.status.success(), "rustc does not tell its linker: {}", String::from_utf8_lossy(&told.stderr));
+    Ok(serde_json::from_slice::<Specification>(&told.stdout).context("cannot read rustc's target")?.linker)
 }
 
 fn use_linker(command: &mut Command, path: &Path) {
     command.arg(OsString::from_iter(["-Clinker=".as_ref(), path.as_os_str()]));
 }
 
-/// Puts probelink in the place of the linker of a crate for `setup.target`.
-fn interpose(setup: &Setup, words: &Words, command: &mut Command) -> Result<()> {
-    let chosen = words.codegen_option("linker");
-    let flavor = words.codegen_option("linker-flavor");
-    let name = chosen.map(name_of);
-    match (chosen, &name) {
-        (_, Some(name)) if name.contains("probelink") => return Ok(()),
-        (Some(linker), Some(name)) if is_plain_linker(name, flavor) => {
-            let same_name = setup.programs.join("linkers").join(name);
-            link_to_self(&same_name)?;
-            use_linker(command.env(AS_LINKER, "1").env("PROBELINK_LINKER", linker), &same_name);
-            return Ok(());
-        }
-        (Some(compiler), _) => _ = command.env(C.variable, compiler),
-        // The default linker of any other target is not a C compiler of this machine.
-        _ if !setup.is_for_apple() && !setup.target.contains("-linux-") => return Ok(()),
-        _ if flavor.is_some() && is_plain_linker("", flavor) => {
-            use_linker(command, &setup.programs.join("ld64.probelink"));
-            return Ok(());
-        }
-        _ if setup.is_for_apple() => {
-            // On a Mac rustc names only the processor.
-            let target = match Compiler::find(C)?.is_zig() {
-                true => setup.target.replace("-apple-darwin", "-macos"),
-                false => setup.target.clone(),
-            };
-            command.arg(format!("-Clink-arg=--target={target}"));
-        }
-        _ if env::var_os(C.variable).is_none() => _ = command.env(C.variable, "cc"),
-        _ => {}
+/// For an Apple target on a host whose `cc` cannot link it.
+fn use_cross_linker(target: &str, flavor: Option<&OsStr>, command: &mut Command) -> Result<()> {
+    let beside_wrapper = |name| env::args_os().next().map(|called| PathBuf::from(called).with_file_name(name));
+    let is_plain = flavor.is_some_and(|flavor| !flavor.as_encoded_bytes().ends_with(b"cc"));
+    use_linker(command, &beside_wrapper(if is_plain { "ld64.probelink" } else { "probelink-cc" }).context("no name")?);
+    if !is_plain {
+        // On a Mac rustc names only the processor.
+        let target =
+            if Compiler::find(C)?.is_zig() { target.replace("-apple-darwin", "-macos") } else { target.into() };
+        command.arg(format!("-Clink-arg=--target={target}"));
     }
-    use_linker(command, &setup.programs.join("probelink-cc"));
     Ok(())
 }
 
-pub fn run(Arguments { command: mut arguments }: Arguments) -> Result<ExitCode> {
-    let setup = Setup::of_environment()?;
-    let words = Words::read(&arguments)?;
-    let is_for_host = words.operands("--target").next().is_none();
-    let name = words.operands("--crate-name").next();
-    if is_for_host && setup.is_for_apple() && name == Some(usdt::CRATE.as_bytes()) {
-        let version = env::var("CARGO_PKG_VERSION").context("cargo has not set CARGO_PKG_VERSION")?;
-        usdt::retarget(&mut arguments, &version, &setup.target)?;
+/// Gives each link of `command` the pass. It returns whether that is through one of `shims`.
+fn interpose(rustc: &[OsString], words: &Words, shims: &mut Shims, command: &mut Command) -> Result<bool> {
+    let target = words.text("--target");
+    let flavor = words.codegen_option("linker-flavor");
+    let named = match words.codegen_option("linker") {
+        Some(linker) => linker.to_owned(),
+        None if let Some(target) =
+            target.as_ref().filter(|it| it.contains("-apple-") && !cfg!(target_vendor = "apple")) =>
+        {
+            return use_cross_linker(target, flavor, command).map(|()| false);
+        }
+        None => {
+            let of_target = linker_of_target(rustc, target.as_deref())?;
+            if flavor.is_some() || of_target.as_ref().is_none_or(|name| name != BUNDLED_LINKER && !name.contains('/')) {
+                // `-Clinker` would do more than name it: rustc would no longer have `cc` use rust-lld.
+                let others = of_target.iter().map(String::as_str).filter(|name| !USUAL_LINKERS.contains(name));
+                for name in others.chain(USUAL_LINKERS).filter(|name| which::which(name).is_ok()) {
+                    shims.add(name.as_ref(), name.as_ref(), Role::OfRustc)?;
+                }
+                return shims.put_first("PATH", command).map(|()| true);
+            }
+            of_target.context("the target names no linker")?.into()
+        }
+    };
+    let is_ours = which::which(&named).is_ok_and(|path| is_self(&path));
+    if is_ours || name_of(&named).starts_with("zigcc") && Setup::of_environment()?.zig.is_some() {
+        return Ok(false);
     }
+    // rustc will report one that is missing.
+    if named == BUNDLED_LINKER || which::which(&named).is_ok() {
+        let name = Path::new(&named).file_name().context("the linker has no name")?;
+        use_linker(command, &shims.add(name, &named, Role::OfRustc)?);
+    }
+    Ok(true)
+}
+
+/// Runs `command`, which is rustc or rustdoc. If it `must_link`, one that has gone round the shims is an error.
+fn run_with_pass(mut command: Command, rustc: &[OsString], words: &Words, must_link: bool) -> Result<Ending> {
+    let mut shims = Shims::new()?;
+    let needs_shim = interpose(rustc, words, &mut shims, &mut command)?;
+    let ending = shims.wait(Shims::spawn(&mut command, must_link)?)?;
+    let has_missed = ending.is_success() && must_link && needs_shim && !shims.has_run();
+    ensure!(!has_missed, "rustc has linked without the pass; name its linker with -Clinker");
+    Ok(ending)
+}
+
+fn target_can_have_probes(words: &Words) -> bool {
+    words.text("--target").is_none_or(|target| can_have_probes(&name_of(target)))
+}
+
+/// Cargo does not notice a wrapper, and would take what it has linked without one for fresh. It does notice any change
+/// in the text of rustc's version, and names its files by the lines of that text. So the last line loses its end.
+fn print_version(mut command: Command, out: &mut Out) -> Result<ExitCode> {
+    let told = command
+        .stderr(Stdio::inherit())
+        .output()
+        .with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    out.write_all(told.stdout.trim_ascii_end())?;
+    Ok(link::pass_on(told.status))
+}
+
+pub fn run(Arguments { command: mut arguments }: Arguments, out: &mut Out) -> Result<ExitCode> {
+    let words = Words::read(&arguments)?;
+    let name = words.text("--crate-name");
+    let is_usdt_for_host = name.as_deref() == Some(usdt::CRATE) && words.text("--target").is_none();
+    if is_usdt_for_host {
+        usdt::retarget(&mut arguments)?;
+    } else if let (Some("usdt"), Some(target)) = (name.as_deref(), words.text("--target")) {
+        usdt::require_macros_for(&target)?;
+    }
+    let setup = Setup::of_environment()?;
     let mut line = setup.users_wrapper.iter().chain(&arguments);
     let mut command = Command::new(line.next().context("cargo named no compiler")?);
     command.args(line);
-    // Cargo also runs rustc to ask about it, and those runs make no file.
-    let makes_files = words.operands("--out-dir").next().is_some();
-    if makes_files && setup.replaces_linker && is_for_host != setup.names_target {
-        interpose(&setup, &words, &mut command)?;
+
+    if arguments.last().is_some_and(|word| word == "-vV") {
+        return print_version(command, out);
     }
-    become_command(&mut command)
+    if is_usdt_for_host && let Some(directory) = words.operands("--out-dir").last() {
+        let status = command.status().context("cannot run rustc")?;
+        if status.success() {
+            let stem =
+                OsString::from_iter([usdt::CRATE.as_ref()].into_iter().chain(words.codegen_option("extra-filename")));
+            usdt::depend_on_target(&probelink_files::path_of(directory).join(stem).with_added_extension("d"))?;
+        }
+        return Ok(link::pass_on(status));
+    }
+    if !words.links_for_target() || !target_can_have_probes(&words) {
+        return become_command(&mut command);
+    }
+    let programs = arguments.iter().take_while(|word| !matches!(word.as_encoded_bytes(), [b'-' | b'@', ..])).count();
+    run_with_pass(command, &arguments[..programs], &words, true)?.imitate()
+}
+
+/// rustdoc links the tests in documentation, and cargo gives it no wrapper.
+pub fn run_rustdoc(Arguments { command: arguments }: Arguments) -> Result<ExitCode> {
+    let words = Words::read(&arguments)?;
+    let mut command = Command::new(Setup::of_environment()?.users_rustdoc.unwrap_or("rustdoc".into()));
+    command.args(&arguments);
+    if !words.has("--test") || !target_can_have_probes(&words) {
+        return become_command(&mut command);
+    }
+    run_with_pass(command, &[env::var_os("RUSTC").unwrap_or("rustc".into())], &words, false)?.imitate()
 }

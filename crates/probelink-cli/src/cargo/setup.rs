@@ -2,33 +2,25 @@
 
 use std::env;
 use std::ffi::OsString;
-use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-pub(crate) const SETUP: &str = "PROBELINK_CARGO";
+use crate::names::CARGO_SETUP;
 
-/// What the programs that cargo runs need to know. It reaches them through the environment.
-#[derive(Serialize, Deserialize)]
+/// It reaches them through the environment.
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Setup {
-    pub target: String,
-    /// Whether rustc gets `--target`. If so, a crate without it is for the host.
-    pub names_target: bool,
-    /// False under cargo-zigbuild, where probelink stands in for zig.
-    pub replaces_linker: bool,
-    /// The directory with probelink's other names.
-    pub programs: PathBuf,
     pub users_wrapper: Option<OsString>,
+    pub users_rustdoc: Option<OsString>,
+    /// Set under cargo-zigbuild, where probelink stands in for zig.
     pub zig: Option<OsString>,
 }
 
 impl Setup {
+    /// It is empty if a build script has cleared the variable for a cargo of its own.
     pub(crate) fn of_environment() -> Result<Self> {
-        Ok(serde_json::from_str(&env::var(SETUP).context("this name is only for `probelink cargo` to run")?)?)
-    }
-
-    pub(crate) fn is_for_apple(&self) -> bool {
-        self.target.contains("-apple-")
+        let text = env::var_os(CARGO_SETUP);
+        Ok(text.map_or(Ok(Self::default()), |text| serde_json::from_slice(text.as_encoded_bytes()))?)
     }
 }

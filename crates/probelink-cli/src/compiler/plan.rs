@@ -2,12 +2,11 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 use probelink_files::path_of;
 
-use crate::compiler::find::Compiler;
 use crate::tool::name_of;
 
 #[derive(Default)]
@@ -16,35 +15,67 @@ pub struct Plan {
     pub is_gcc: bool,
     /// Where clang looks first for its tools.
     pub tools: Option<PathBuf>,
+    /// Whether a configuration file adds arguments.
+    pub is_configured: bool,
     /// The linker and its arguments. It is empty if nothing is linked.
     pub link: Vec<OsString>,
 }
 
-/// Whether a step of the compiler's is its linker, and not its own code generator, the assembler, `lipo` or `dsymutil`.
-fn is_link(words: &[OsString]) -> bool {
-    const OTHERS: [&str; 9] = ["cc1", "cc1plus", "cc1obj", "as", "lipo", "dsymutil", "objcopy", "ar", "dwarfdump"];
-    let [program, first, ..] = words else { return false };
-    let name = name_of(program);
-    !first.as_encoded_bytes().starts_with(b"-cc1") && !name.split('-').any(|part| OTHERS.contains(&part))
+/// The link among gcc's steps, without the program of any `-wrapper` before it.
+fn link_of_gcc(step: &[OsString]) -> Option<&[OsString]> {
+    let is_linker = |(index, word): (usize, &OsString)| {
+        let is_program = index == 0 || Path::new(word).is_absolute() && step[index - 1] != "-o";
+        is_program && ["collect2", "ld"].contains(&&*name_of(word))
+    };
+    step.iter().enumerate().position(is_linker).map(|start| &step[start..])
+}
+
+/// A step of clang's is its link unless it is its own code generator, the assembler, `lipo`, `dsymutil` or their like.
+fn link_of_clang(step: &[OsString]) -> Option<Vec<OsString>> {
+    const OTHERS: [&str; 8] = ["as", "lipo", "dsymutil", "objcopy", "ar", "dwarfdump", "offload", "ifs"];
+    let [program, first, ..] = step else { return None };
+    if first.as_encoded_bytes().starts_with(b"-cc1") || name_of(program).split('-').any(|part| OTHERS.contains(&part)) {
+        return None;
+    }
+    let mut link = step.to_vec();
+    // With offloading, another of clang's programs starts the linker.
+    if let Some(linker) = step.iter().find_map(|word| word.as_encoded_bytes().strip_prefix(b"--linker-path=")) {
+        link[0] = path_of(linker).into();
+    }
+    Some(link)
+}
+
+/// A compiler's `arguments`, with more flags before and after its own.
+pub fn with_flags(arguments: &[OsString], leading: &[OsString], trailing: &[OsString]) -> Vec<OsString> {
+    // What follows these is for the linker, or is an input.
+    let end =
+        arguments.iter().position(|word| word == "--" || word == "/link" || word == "-link").unwrap_or(arguments.len());
+    // After `env` or `xcrun`, the first words are still to name the compiler.
+    let start =
+        arguments[..end].iter().position(|word| matches!(word.as_encoded_bytes(), [b'-' | b'@', ..])).unwrap_or(end);
+    [&arguments[..start], leading, &arguments[start..end], trailing, &arguments[end..]].concat()
 }
 
 impl Plan {
-    /// None if the compiler refuses the arguments.
-    pub fn ask(compiler: &Compiler, arguments: &[OsString]) -> Result<Option<Self>> {
-        let mut command = compiler.command();
-        command.arg("-###").args(arguments).env("LC_ALL", "C").stdin(Stdio::null());
-        let told = command.output().with_context(|| format!("cannot run {}", compiler.program.display()))?;
+    /// `command` is the compiler. None if it refuses the arguments, or does not tell.
+    pub fn ask(mut command: Command, arguments: &[OsString]) -> Result<Option<Self>> {
+        command.env("LC_ALL", "C").stdin(Stdio::null());
+        command.args(with_flags(arguments, &["-###".into()], &[]));
+        let told = command.output().with_context(|| format!("cannot run {}", command.get_program().display()))?;
         let mut plan = Self::default();
         for line in told.stderr.split(|&byte| byte == b'\n') {
             if let Some(target) = line.strip_prefix(b"Target: ") {
                 plan.target = String::from_utf8_lossy(target).into_owned();
             } else if let Some(directory) = line.strip_prefix(b"InstalledDir: ") {
                 plan.tools = Some(path_of(directory).into());
+            } else if line.starts_with(b"Configuration file: ") {
+                plan.is_configured = true;
             } else if line.starts_with(b"gcc version ") {
                 plan.is_gcc = true;
-            } else if line.starts_with(b" ") && plan.link.is_empty() {
-                let words = shlex::bytes::Shlex::new(line).map(|word| path_of(&word).into());
-                plan.link = Some(words.collect::<Vec<_>>()).filter(|words| is_link(words)).unwrap_or(plan.link);
+            } else if line.starts_with(b" ") {
+                let step: Vec<OsString> = shlex::bytes::Shlex::new(line).map(|word| path_of(&word).into()).collect();
+                let link = if plan.is_gcc { link_of_gcc(&step).map(<[_]>::to_vec) } else { link_of_clang(&step) };
+                plan.link = link.unwrap_or(plan.link);
             }
         }
         Ok((told.status.success() && !plan.target.is_empty()).then_some(plan))

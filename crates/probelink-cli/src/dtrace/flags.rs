@@ -16,6 +16,8 @@ Usage: dtrace -h|-G -s FILE [-o FILE] [-C] [-I DIR] [-D NAME[=VALUE]] [-U NAME] 
   -C       Run the C preprocessor first: the one of -x cpppath=PROGRAM, else CC, else CPP, else cc
   -I, -D, -U, -H  For the preprocessor
   -x       Options other than cpp and cpppath are accepted and ignored, as are -32, -64, -arch, -fPIC, -k and --types
+
+Without -h or -G, the next dtrace on the PATH runs.
 ";
 
 #[derive(Default)]
@@ -74,7 +76,10 @@ impl Flags {
                     break;
                 }
                 _ => {
-                    return Err(format!("-{} is not supported: this dtrace traces nothing", letter.escape_ascii()));
+                    return Err(format!(
+                        "-{} is not supported: this dtrace traces nothing, and no other is on the PATH",
+                        letter.escape_ascii()
+                    ));
                 }
             }
         }

@@ -1,13 +1,14 @@
 //! `probelink dtrace`
 
 mod flags;
+mod next;
 mod object;
 mod preprocess;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
 use anyhow::{Result, bail, ensure};
 use flags::{Flags, USAGE};
@@ -17,7 +18,7 @@ use probelink_files::{At, read_text, read_text_from, without_mark, write_whole};
 use crate::dtrace::flags::is_standard_input;
 use crate::options::refuse_overwrite;
 use crate::output::{Out, report_error, warn};
-use crate::tool::name_of;
+use crate::tool::{become_command, name_of};
 
 #[derive(clap::Args)]
 #[command(after_help = USAGE)]
@@ -150,6 +151,9 @@ fn misuse(message: impl std::fmt::Display) -> Result<ExitCode> {
 }
 
 pub fn run(arguments: &Arguments, out: &mut Out) -> Result<ExitCode> {
+    if let Some(next) = next::for_arguments(&arguments.flags) {
+        return become_command(Command::new(next).args(&arguments.flags));
+    }
     match Flags::parse(&arguments.flags) {
         Err(message) => return misuse(message),
         Ok(Flags { help: true, .. }) => out.write_all(USAGE.as_bytes())?,

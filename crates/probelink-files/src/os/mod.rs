@@ -15,7 +15,7 @@ pub use files::{
 };
 pub use pipe::InheritedPipe;
 pub use process::{
-    MAX_COMMAND_SIZE, end_by_signal, end_with_this_process, exit_status, replace_process, set_program_name,
-    shell_exit_code, survive_file_size_limit,
+    MAX_COMMAND_SIZE, end_by_signal, end_with_this_process, exit_status, fatal_signal, replace_process,
+    set_program_name, shell_exit_code, survive_file_size_limit,
 };
 pub use supervisor::{Interrupted, Supervisor};

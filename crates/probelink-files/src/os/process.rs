@@ -28,6 +28,11 @@ pub fn shell_exit_code(status: ExitStatus) -> u8 {
     status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
 }
 
+/// The signal that has killed a process, if one has.
+pub fn fatal_signal(status: ExitStatus) -> Option<i32> {
+    status.signal()
+}
+
 /// Ends this process as `signal` would have, had it not been caught.
 pub fn end_by_signal(signal: i32) -> io::Result<()> {
     signal_hook::low_level::emulate_default_handler(signal)

@@ -1,8 +1,11 @@
 //! Seeded programs under random combinations of compiler and linker flags.
 
+mod cargo;
+mod compiler;
 pub mod dtrace;
 mod firing;
 mod notes;
+mod observer;
 mod program;
 mod pseudo;
 
