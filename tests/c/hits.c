@@ -1,9 +1,9 @@
 /*
  * hits before|running PROGRAM IMAGE [SITE SEMAPHORE]...
  *
- * Runs PROGRAM with a uprobe at each SITE, and prints how often each was hit. Both numbers are offsets in the file IMAGE.
- * The probes are set before the program starts, or when it stops itself, which it must do if it is given an argument.
- * Only that child is traced.
+ * Runs PROGRAM with a uprobe at each SITE, and prints how often each was hit. Both numbers are offsets in the file
+ * IMAGE. The probes are set before the program starts, or when it stops itself, which it must do if it is given an
+ * argument. Only that child is traced.
  */
 
 #define _GNU_SOURCE

@@ -1,8 +1,8 @@
 /*
  * libbpf_arguments OBJECT PROGRAM PROVIDER PROBE
  *
- * Runs PROGRAM under libbpf, and prints the arguments of the probe's last hit. OBJECT is arguments.bpf.c, compiled. Only
- * that child is traced.
+ * Runs PROGRAM under libbpf, and prints the arguments of the probe's last hit. OBJECT is arguments.bpf.c, compiled.
+ * Only that child is traced.
  */
 
 #define _GNU_SOURCE

@@ -29,7 +29,8 @@ fn damaged(random: &mut Rng, original: &[u8]) -> Vec<u8> {
 fn survives(work: &Work, commands: &[&str], bytes: &[u8], what: &str) {
     work.write("file", bytes);
     for command in commands {
-        let limited = work.run("sh").args(["-c", "ulimit -v 1048576; ulimit -t 5; exec \"$@\"", "sh", PROBELINK]);
+        let limited =
+            work.run("sh").args(["-c", "ulimit -v 1048576 2> /dev/null; ulimit -t 5; exec \"$@\"", "sh", PROBELINK]);
         let finished = limited.words(command).finish();
         let explained = finished.code == Some(1) && finished.stderr.contains("error: ");
         assert!(!finished.stderr.contains("panicked"), "`{command}` on {what}: {finished:?}");

@@ -166,6 +166,7 @@ fn each_system_gets_its_own_macros() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn the_object_of_g_links_and_changes_nothing() {
     let work = Work::with(Fixture::named("basic").inputs(ARM64));
     work.write("p.d", PROVIDER);

@@ -95,6 +95,7 @@ fn in_every_format(afterwards: &str) -> Vec<(Run, Work)> {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn after_sigkill_the_old_image_is_still_there_and_the_next_link_cleans_up() {
     for (command, work) in in_every_format(&format!("[ -e pid ] && exit; {SLOW}")) {
         work.write("out", "the old image");
@@ -122,6 +123,7 @@ fn the_linkers_file_is_never_changed() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn a_link_that_waits_for_another_can_be_ended() {
     let work = with_linker(SLOW);
     let (mut first, helper) = start_slow_link(&work, link(with_default_signals(&work)));
@@ -136,6 +138,7 @@ fn a_link_that_waits_for_another_can_be_ended() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn a_signal_ends_the_linker_and_cleans_up_in_every_format() {
     for signal in [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM] {
         for (command, work) in in_every_format(SLOW) {
@@ -149,6 +152,7 @@ fn a_signal_ends_the_linker_and_cleans_up_in_every_format() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn ctrl_z_stops_the_linker_too() {
     let work = with_linker(SLOW);
     let mut command = link(with_default_signals(&work));
@@ -165,6 +169,7 @@ fn ctrl_z_stops_the_linker_too() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn an_ignored_signal_stays_ignored() {
     let work = with_linker(SLOW);
     let (mut child, helper) = start_slow_link(&work, link(work.run("env").args(["--ignore-signal=HUP", PROBELINK])));
@@ -200,6 +205,7 @@ fn links_in_one_directory_do_not_collide() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn a_linker_that_would_wait_for_us_does_not_outlive_us() {
     let work = Work::with(Fixture::named("full-lto").inputs(ARM64));
     work.script("ld64.lld", "echo $$ > new; mv new pid; exec sleep 600");

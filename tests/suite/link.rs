@@ -136,6 +136,7 @@ fn lists_of_arguments_work_as_people_save_them() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn paths_may_hold_any_bytes() {
     let (work, name) = (basic(), OsStr::from_bytes(b"a (\xff) \"b\"\n.o"));
     std::fs::rename(work.path("main.o"), work.path("").join(name)).unwrap();

@@ -140,8 +140,12 @@ fn a_parent_and_a_circle_are_found() {
 }
 
 #[test]
-fn what_is_particular_to_unix_stays_in_the_os_module() {
-    const MARKS: [&str; 10] = [
+fn what_is_particular_to_a_system_stays_in_the_os_module() {
+    const MARKS: [&str; 14] = [
+        "os::windows",
+        "cfg(windows",
+        "winapi_util",
+        "win32job",
         "os::unix",
         "os::fd",
         "libc::",

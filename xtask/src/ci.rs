@@ -1,6 +1,6 @@
 //! What needs more than Rust: comparisons with reference tools, and installing as a user would.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -44,15 +44,9 @@ fn check_released_api() -> Result<()> {
     Ok(())
 }
 
-/// The whole product for macOS, and the crates without I/O for Windows.
-fn check_other_systems() -> Result<()> {
-    let without_io = "-p probelink -p probelink-comdat -p probelink-dtrace -p probelink-formats";
-    for (target, packages) in [("aarch64-apple-darwin", ""), ("x86_64-pc-windows-msvc", without_io)] {
-        let check =
-            cargo("check --locked --target").arg(target).words(packages).arg("--target-dir").arg(built("cross"));
-        check.env("RUSTC", tools::installed("rust-cross/bin/rustc")).show()?;
-    }
-    Ok(())
+/// Builds the packages of every host, and unpacks this one's, as the tests of them expect.
+fn build_packages() -> Result<PathBuf> {
+    dist::unpack_with_host(&dist::portable(&dist::HOSTS, true)?[0])
 }
 
 /// A Rust linker that wants only the pass must not pay for the driver.
@@ -70,6 +64,9 @@ fn lint_c() -> Result<()> {
         ("examples/lld-host/main.cpp", "-std=c++17"),
         ("examples/phases/phases.c", "-std=c99"),
         ("tests/c/repeat.c", "-std=c99"),
+        ("tests/c/replay.c", "-std=c99"),
+        ("tests/c/wine_lld.c", "-target x86_64-w64-mingw32 -DSUBCOMMAND=L\"\""),
+        ("tests/c/wine_random.c", "-target x86_64-w64-mingw32"),
         ("tests/c/hits.c", "-std=c99"),
         ("tests/c/libbpf_arguments.c", "-std=gnu99"),
         ("tests/c/arguments.bpf.c", "-target bpf -D__TARGET_ARCH_x86 -isystem /usr/include/x86_64-linux-gnu"),
@@ -84,9 +81,10 @@ fn lint_c() -> Result<()> {
 
 fn lint_python() -> Result<()> {
     let tool = |name: &str| run(tools::installed("python-lint/bin").join(name)).inside(repository("tests/kit"));
-    tool("ruff").words("check --no-cache dxc.py").show()?;
-    tool("ruff").words("format --check --no-cache dxc.py").show()?;
-    tool("mypy").words("--strict --cache-dir=/dev/null dxc.py").show()
+    let sources = "dxc.py ../../examples/smoke.py";
+    tool("ruff").words("check --no-cache --config ruff.toml").words(sources).show()?;
+    tool("ruff").words("format --check --no-cache --config ruff.toml").words(sources).show()?;
+    tool("mypy").words("--strict --cache-dir=/dev/null").words(sources).show()
 }
 
 fn lint_go() -> Result<()> {
@@ -105,12 +103,10 @@ pub enum Step {
     Lint,
     /// The pass does not depend on what only the driver needs
     LeanPass,
-    /// The release archive works
+    /// The packages of every host can be built, and this one's archive works
     Archive,
     /// The tests that need reference tools
     Reference,
-    /// The code compiles for other systems
-    OtherSystems,
     /// The fuzz targets compile
     Fuzzers,
     /// Each crate can be packaged
@@ -128,16 +124,15 @@ impl Step {
             Self::Lint => {
                 lint_c()?;
                 lint_go()?;
+                run(tools::installed("actionlint/bin/actionlint")).inside(repository("")).show()?;
                 lint_python()
             }
             Self::LeanPass => check_lean_pass(),
-            Self::Archive => try_installation(&dist::unpack_with_host()?.join("bin")),
+            Self::Archive => try_installation(&build_packages()?.join("bin")),
             Self::Reference => {
-                // The tests of embedding use the unpacked archive.
-                dist::unpack_with_host()?;
+                build_packages()?;
                 cargo("test --workspace --locked --no-fail-fast --tests -- --ignored").show()
             }
-            Self::OtherSystems => check_other_systems(),
             Self::Fuzzers => {
                 cargo("check --locked --manifest-path fuzz/Cargo.toml --target-dir").arg(built("fuzz")).show()
             }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use testkit::{Work, files_in, run, tools};
+use testkit::{Work, files_in, repository, run, tools};
 
 use crate::debian::debian_source;
 use crate::real;
@@ -16,7 +16,8 @@ pub const FOR_CI: &[&str] = &[
     "zig",
     "clang23",
     "emulator",
-    "rust-cross",
+    "wine",
+    "actionlint",
     "rust-macos",
     "zigbuild",
     "python-lint",
@@ -37,14 +38,14 @@ const DEBIAN_PACKAGES: &str = "clang-14 clang-22 clang-format-22 clang-tidy-22 l
     cmake meson ninja-build pkg-config autoconf automake golang-go gdb systemtap-sdt-dev libevent-dev lsb-release libpcre2-dev libffi-dev \
     gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user python3-venv time xz-utils binutils-source flex bison mold \
     gcc-arm-linux-gnueabihf gcc-riscv64-linux-gnu gcc-powerpc64le-linux-gnu gcc-s390x-linux-gnu gdb-multiarch patchelf \
-    libbpf-dev bpftrace linux-perf ccache sccache gcc-mingw-w64-x86-64-win32";
+    libbpf-dev bpftrace linux-perf ccache sccache gcc-mingw-w64-x86-64-win32 wine wine64 procps unzip";
 
-fn debian_packages() -> Result<()> {
-    if run("dpkg-query").arg("--status").words(DEBIAN_PACKAGES).text().is_err() {
+fn debian_packages(packages: &str) -> Result<()> {
+    if run("dpkg-query").arg("--status").words(packages).text().is_err() {
         run("apt-get").words("-qq update").show()?;
         let install =
             run("apt-get").env("DEBIAN_FRONTEND", "noninteractive").words("-qq install -y --no-install-recommends");
-        install.words(DEBIAN_PACKAGES).text().context("installing Debian's packages needs root")?;
+        install.words(packages).text().context("installing Debian's packages needs root")?;
     }
     Ok(())
 }
@@ -113,15 +114,35 @@ fn aix_linker(directory: &Path) -> Result<()> {
     Ok(fs::remove_dir_all(build)?)
 }
 
+/// lld for Windows is at hand only inside zig, and Wine 8 lacks a library that Rust's standard library imports.
+fn linkers_for_wine(directory: &Path) -> Result<()> {
+    // An image names the build of its linker, so the one for Linux is from the same makers.
+    for (platform, program) in [("win_amd64", "zig.exe"), ("manylinux2010_x86_64", "zig")] {
+        let work = Work::default();
+        let download = work.run("python3").words("-m pip download -q --no-deps --only-binary :all: --platform");
+        download.args([platform, "ziglang==0.15.2"]).text()?;
+        let wheel = files_in(&work.path(""), ".whl").pop().context("pip fetched no wheel")?;
+        work.run("unzip").arg("-j").arg(wheel).arg(format!("ziglang/{program}")).arg("-d").arg(directory).text()?;
+    }
+    let compile =
+        |source: &str| run("x86_64-w64-mingw32-gcc").arg(repository("tests/c").join(source)).inside(directory);
+    compile("wine_random.c").words("-shared -o bcryptprimitives.dll").text()?;
+    for name in ["lld-link", "ld.lld"] {
+        compile("wine_lld.c").arg(format!("-DSUBCOMMAND=L\"{name}\"")).arg(format!("-o{name}.exe")).text()?;
+    }
+    tools::wine("lld-link.exe").arg("--version").show()
+}
+
 fn part(name: &str, directory: &Path) -> Result<()> {
     match name {
         "ld64" => conda(directory, "ld64_osx-64=956.6"),
         "lld17" => conda(directory, "lld=17"),
         "zig" => conda(directory, "zig=0.15.2"),
         "clang23" => conda(directory, "clang-23"),
-        "rust-cross" => {
-            conda(directory, "rust=1.96 rust-std-aarch64-apple-darwin=1.96 rust-std-x86_64-pc-windows-msvc=1.96")
-        }
+        "rust-dist" => conda(directory, "rust=1.95.0 rust-src=1.95.0"),
+        "wheel" => python_packages(directory, "wheel==0.45.1"),
+        "actionlint" => conda(directory, "actionlint"),
+        "wine" => linkers_for_wine(directory),
         // The last that conda-forge has for both processors of macOS, and too old to compile probelink.
         "rust-macos" => {
             conda(directory, "rust=1.94 rust-std-aarch64-apple-darwin=1.94 rust-std-x86_64-apple-darwin=1.94")
@@ -153,9 +174,19 @@ fn part(name: &str, directory: &Path) -> Result<()> {
     }
 }
 
-/// Installs those of `names` that are not installed yet, in order.
+/// Installs only what building for other hosts needs.
+pub fn for_dist() -> Result<()> {
+    debian_packages("gcc-mingw-w64-x86-64-win32 binutils-aarch64-linux-gnu python3-venv zip")?;
+    missing_parts(&["zig", "zigbuild", "rust-dist", "wheel"])
+}
+
+/// Installs Debian's packages, and those of `names` that are not installed yet, in order.
 pub fn parts(names: &[&str]) -> Result<()> {
-    debian_packages()?;
+    debian_packages(DEBIAN_PACKAGES)?;
+    missing_parts(names)
+}
+
+fn missing_parts(names: &[&str]) -> Result<()> {
     for name in names {
         let directory = tools::directory().join(name);
         if !directory.join(".installed").exists() {

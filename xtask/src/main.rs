@@ -53,9 +53,18 @@ enum Task {
         #[arg(long, default_value = "300")]
         seconds: u32,
     },
-    /// Build the release archive, in the `dist` directory of the build directory
+    /// Build release packages, in the `dist` directory of the build directory [default: an archive for this machine]
     Dist {
-        /// Also unpack it in the `unpacked` directory there, and build examples/lld-host against it
+        /// An archive and a wheel for this host, built on Linux
+        #[arg(long, value_name = "TRIPLE", value_parser = dist::Host::named)]
+        target: Vec<dist::Host>,
+        /// The same for every host
+        #[arg(long, conflicts_with = "target")]
+        all: bool,
+        /// Without optimisation, as CI builds them
+        #[arg(long)]
+        quick: bool,
+        /// Also unpack the first archive in the `unpacked` directory there, and build examples/lld-host against it
         #[arg(long)]
         unpack: bool,
     },
@@ -74,8 +83,15 @@ fn main() -> Result<()> {
         Task::Bench { filter, rounds } => bench::run_all(&filter.unwrap_or_default(), rounds),
         Task::Projects { filter } => projects::build_all(&filter.unwrap_or_default()),
         Task::Fuzz { targets, seconds } => fuzz::run_targets(&targets, seconds),
-        Task::Dist { unpack: false } => dist::archive().map(|path| println!("{}", path.display())),
-        Task::Dist { unpack: true } => dist::unpack_with_host().map(|path| println!("{}", path.display())),
+        Task::Dist { target, all, quick, unpack } => {
+            let hosts = if all { &dist::HOSTS[..] } else { &target };
+            let archives = if hosts.is_empty() { vec![dist::native()?] } else { dist::portable(hosts, quick)? };
+            archives.iter().for_each(|archive| println!("{}", archive.display()));
+            if unpack {
+                println!("{}", dist::unpack_with_host(&archives[0])?.display());
+            }
+            Ok(())
+        }
         Task::Header => header::write(),
         Task::Scan { files } => bench::scan(&files),
     }

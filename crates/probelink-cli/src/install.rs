@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use clap_mangen::Man;
 use probelink_files::os::link_program;
-use probelink_files::{At, directory_of, is_self};
+use probelink_files::{At, directory_of, is_self, program_file};
 
 use crate::names::NAMES;
 use crate::output::Out;
 use crate::symbolize::LLVM_NAME;
+use crate::tool::own_path;
 
 #[derive(clap::Args)]
 pub struct Names {
@@ -27,13 +28,13 @@ pub struct Completions {
 }
 
 pub fn names(Names { directory, llvm_symbolizer }: &Names, out: &mut Out) -> Result<()> {
-    let program = std::env::current_exe()?.canonicalize()?;
+    let program = own_path()?;
     // A link by name alone survives a move of the whole directory.
     let target = program.file_name().filter(|_| directory.is_none()).map_or(program.clone(), PathBuf::from);
     let directory = directory.as_deref().unwrap_or(directory_of(&program));
     let names = NAMES.map(|(name, _)| name).into_iter().chain(llvm_symbolizer.then_some(LLVM_NAME));
-    let links: Vec<_> = names.map(|name| directory.join(name)).collect();
-    let is_ours = |link: &PathBuf| link.canonicalize().is_ok_and(|found| found == program);
+    let links: Vec<_> = names.map(|name| directory.join(program_file(name))).collect();
+    let is_ours = |link: &PathBuf| is_self(link);
     if let Some(other) = links.iter().find(|link| link.symlink_metadata().is_ok() && !is_ours(link)) {
         bail!("{} exists and is not this program; remove it or name another directory", other.display());
     }
@@ -54,7 +55,7 @@ pub fn link_to_self(link: &Path) -> Result<()> {
     }
     let directory = directory_of(link);
     std::fs::create_dir_all(directory).at(directory)?;
-    let program = std::env::current_exe()?;
+    let program = own_path()?;
     let new = tempfile::Builder::new().make_in(directory, |path| link_program(&program, path)).at(directory)?;
     Ok(new.into_temp_path().persist(link).map_err(std::io::Error::from).at(link)?)
 }

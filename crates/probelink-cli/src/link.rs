@@ -61,7 +61,7 @@ pub fn run(arguments: Arguments, out: &mut Out) -> Result<ExitCode> {
     };
     outcome.warnings.iter().for_each(warn);
     if let Some(mut linker) = outcome.remaining {
-        let status = if arguments.list { linker.status() } else { Err(os::replace_process(&mut linker)) };
+        let status = if arguments.list { linker.status() } else { os::replace_process(&mut linker) };
         let status = status.with_context(|| format!("cannot run {}", linker.get_program().display()))?;
         if !status.success() {
             return Ok(pass_on(status));

@@ -20,7 +20,6 @@ mod tool;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -95,7 +94,7 @@ enum Command {
 
 /// The command that this run stands for, if its arguments do not name one.
 fn implied_command(words: &[OsString]) -> Option<&'static str> {
-    let called = Path::new(words.first()?).file_name()?;
+    let called = tool::name_of(words.first()?);
     NAMES.iter().chain(&PRIVATE_NAMES).find(|(name, _)| called == *name).map(|(_, command)| *command)
 }
 
@@ -177,7 +176,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
 }
 
 fn main() -> ExitCode {
-    let words: Vec<OsString> = std::env::args_os().collect();
+    let words = Vec::from_iter([probelink_files::os::invoked_as()].into_iter().chain(std::env::args_os().skip(1)));
     let result = match words.first().and_then(|called| shims::find(called)) {
         Some(shim) => shims::run(&shim, &words[1..]),
         None => {

@@ -13,11 +13,11 @@ use std::process::{Child, Command, ExitCode, ExitStatus, Stdio};
 use anyhow::{Context, Result};
 use bstr::ByteSlice;
 use probelink_files::os::{self, Interrupted, Supervisor};
-use probelink_files::{At, directory_of, path_of, read_text};
+use probelink_files::{At, directory_of, has_directory, path_of, program_file, read_text};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
-use crate::tool::become_command;
+use crate::tool::{become_command, own_path};
 
 const DIRECTORY_PREFIX: &str = "probelink-shims-";
 /// A shim makes this file when it runs.
@@ -39,6 +39,8 @@ pub enum Role {
 struct Real {
     program: OsString,
     role: Role,
+    /// This program, under a name that is no shim's.
+    probelink: OsString,
 }
 
 fn description_of(shim: &Path) -> PathBuf {
@@ -86,7 +88,7 @@ impl Shims {
         let supervisor = Supervisor::new()?;
         let make_in = |parent: &Path| tempfile::Builder::new().prefix(DIRECTORY_PREFIX).tempdir_in(parent).at(parent);
         // A compiler that only links needs no TMPDIR that works.
-        let directory = make_in(&env::temp_dir()).or_else(|_| make_in(os::TEMPORARY_DIRECTORY.as_ref()))?;
+        let directory = make_in(&env::temp_dir()).or_else(|_| make_in(&os::temporary_directory()))?;
         Ok(Self { directory, supervisor, real_paths: Vec::new() })
     }
 
@@ -96,9 +98,14 @@ impl Shims {
 
     /// Adds a shim called `name`, and gives its path.
     pub fn add(&mut self, name: &OsStr, program: &OsStr, role: Role) -> Result<PathBuf> {
-        let shim = self.directory().join(name);
-        os::link_program(&env::current_exe()?, &shim).at(&shim)?;
-        fs::write(description_of(&shim), serde_json::to_vec(&Real { program: program.into(), role })?).at(&shim)?;
+        let shim = self.directory().join(program_file(name));
+        let probelink = own_path()?;
+        os::link_program(&probelink, &shim).at(&shim)?;
+        fs::write(
+            description_of(&shim),
+            serde_json::to_vec(&Real { program: program.into(), role, probelink: probelink.into() })?,
+        )
+        .at(&shim)?;
         self.real_paths.push((shim.clone(), program.into()));
         Ok(shim)
     }
@@ -132,7 +139,7 @@ impl Shims {
         for (shim, real) in &self.real_paths {
             replacements.push((shim.as_os_str().as_encoded_bytes().to_vec(), real.as_encoded_bytes()));
         }
-        replacements.extend([&b"/:"[..], b":"].map(|separator| ([&directory[..], separator].concat(), &b""[..])));
+        replacements.extend([&b"/:"[..], b":", b";"].map(|separator| ([&directory[..], separator].concat(), &b""[..])));
 
         let messages = child.stderr.take();
         let ended = std::thread::scope(|scope| {
@@ -165,7 +172,7 @@ fn is_directory_of_shims(directory: &Path) -> bool {
 /// The path of the shim that this process is, if it is one. `called` is the name by which it was started.
 pub fn find(called: &OsStr) -> Option<PathBuf> {
     let called = Path::new(called);
-    if called.parent().is_some_and(|parent| !parent.as_os_str().is_empty()) {
+    if has_directory(called) {
         return is_directory_of_shims(directory_of(called)).then(|| called.to_owned());
     }
     let directories = Vec::from_iter(env::split_paths(&env::var_os("PATH")?).filter(|it| is_directory_of_shims(it)));
@@ -185,10 +192,10 @@ fn is_for_compiler(arguments: &[OsString]) -> Result<bool> {
 /// Becomes `probelink link` or `probelink wrap` around the real program, which sees no shim.
 pub fn run(shim: &Path, arguments: &[OsString]) -> Result<ExitCode> {
     let description = description_of(shim);
-    let Real { program, role } = serde_json::from_slice(&fs::read(&description).at(&description)?)?;
+    let Real { program, role, probelink } = serde_json::from_slice(&fs::read(&description).at(&description)?)?;
     fs::write(shim.with_file_name(HAS_RUN), "").at(shim)?;
 
-    let mut command = Command::new(env::current_exe()?);
+    let mut command = Command::new(probelink);
     match role {
         Role::Compiler => command.arg("wrap").arg(program),
         Role::OfRustc if is_for_compiler(arguments)? => command.arg("wrap").arg(program),

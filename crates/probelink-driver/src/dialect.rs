@@ -3,6 +3,8 @@
 use std::ffi::OsString;
 use std::path::Path;
 
+use probelink_files::os;
+
 use crate::arguments::{Arguments, Quoting};
 use crate::error::Error;
 
@@ -38,11 +40,11 @@ fn is_windows_flag(word: &str) -> bool {
 impl Dialect {
     fn of_name(linker: Option<&Path>, arguments: &[OsString]) -> Option<Self> {
         let name = match arguments {
-            [flag, flavor, ..] if flag == "-flavor" => flavor,
+            [flag, flavor, ..] if flag == "-flavor" => flavor.to_string_lossy().into_owned(),
             [first, ..] if first == "cc" || first == "c++" => return Some(Self::Zig),
-            _ => linker?.file_name()?,
+            _ => os::program_name(linker?),
         };
-        Some(match &*name.to_string_lossy() {
+        Some(match &*name {
             name if name.contains("ld64.lld") || name == "darwin" => Self::Ld64Lld,
             name if name.contains("lld-link") || name == "link" => Self::LldLink,
             name if name.contains("ld.lld") || name == "gnu" => Self::LdLld,
@@ -64,7 +66,11 @@ impl Dialect {
     }
 
     fn quoting(self, given: &[OsString]) -> Quoting {
-        let usual = if matches!(self, Self::LldLink | Self::Zig) { Quoting::Windows } else { Quoting::Gnu };
+        let usual = match self {
+            Self::LldLink | Self::Zig => Quoting::Windows,
+            Self::LdLld if os::HAS_WINDOWS_QUOTING => Quoting::Windows,
+            _ => Quoting::Gnu,
+        };
         Quoting::asked_for(given).unwrap_or(usual)
     }
 

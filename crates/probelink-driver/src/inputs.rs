@@ -60,7 +60,7 @@ impl<'a> LinkInputs<'a> {
                 are_lazy.extend(found.is_some().then_some(matches!(name, InputName::LazyFile(_))));
                 paths.extend(found);
             }
-            let added = inputs.add_files(&paths, &are_lazy);
+            let added = inputs.add_files(&paths, &are_lazy, Access::Map);
             let asked: Vec<_> = added.par_iter().map(|(object, path)| search.names_in(object, path)).collect();
             for names in asked {
                 inputs.has_unscanned_inputs |= names.is_none();
@@ -71,9 +71,14 @@ impl<'a> LinkInputs<'a> {
     }
 
     /// Gives the objects that are new, each with its file.
-    fn add_files<'p>(&mut self, paths: &'p [PathBuf], are_lazy: &[bool]) -> Vec<(&'a InputObject<'a>, &'p Path)> {
+    fn add_files<'p>(
+        &mut self,
+        paths: &'p [PathBuf],
+        are_lazy: &[bool],
+        access: Access,
+    ) -> Vec<(&'a InputObject<'a>, &'p Path)> {
         let mut added = Vec::new();
-        for ((path, &is_lazy), opened) in paths.iter().zip(are_lazy).zip(self.store.open(paths, Access::Map)) {
+        for ((path, &is_lazy), opened) in paths.iter().zip(are_lazy).zip(self.store.open(paths, access)) {
             match opened {
                 // A pipe can be read only once.
                 None => self.has_unscanned_inputs |= path.exists() && !path.is_dir(),
@@ -106,7 +111,8 @@ impl<'a> LinkInputs<'a> {
 
     /// Adds the objects of the pending sources. One that has not compiled fails the link, which then says why.
     pub fn with_compiled(mut self, objects: &[PathBuf]) -> Self {
-        self.add_files(objects, &vec![false; objects.len()]);
+        // Windows would not remove them while they are mapped.
+        self.add_files(objects, &vec![false; objects.len()], Access::Copy);
         self.pending_sources -= objects.len();
         self
     }

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use probelink_files::path_of;
+use probelink_files::{has_directory, last_component, path_of};
 
 use crate::error::Error;
 use crate::inputs::LinkInputs;
@@ -28,10 +28,6 @@ pub(crate) type Candidates<'a> = Arc<[&'a InputObject<'a>]>;
 struct Name<'m> {
     path: &'m [u8],
     member: Option<&'m [u8]>,
-}
-
-fn last_component(path: &[u8]) -> &[u8] {
-    &path[memchr::memrchr(b'/', path).map_or(0, |at| at + 1)..]
 }
 
 /// `path` without the `[2]` at its end.
@@ -87,8 +83,10 @@ pub(crate) fn candidates<'a>(labels: &[&[u8]], inputs: &LinkInputs<'a>) -> Resul
     let of_name = |name: &Name| match (by_name.get(name), members.get(last_component(name.path))) {
         // A file of a member's name may lie in the current directory without being an input.
         (files, Some(members)) => {
-            let files =
-                files.into_iter().flatten().filter(|object| inputs.all.contains(object) || name.path.contains(&b'/'));
+            let files = files
+                .into_iter()
+                .flatten()
+                .filter(|object| inputs.all.contains(object) || has_directory(path_of(name.path)));
             Some(files.chain(members).copied().collect())
         }
         (Some(objects), None) => Some(objects[..].into()),

@@ -3,15 +3,15 @@
 //! It is beside the output, so that a rename finishes the link. Its name depends only on the output's, so that the next
 //! link clears what a killed one left, and a lock keeps two links of one output apart.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use object::{Object, ObjectKind};
+use probelink_files::os::DirectoryLock;
 use probelink_files::{At, FileError, Files, directory_of, is_special, os};
 use probelink_formats::{Edits, FileKind};
-use same_file::Handle;
 
 use crate::error::Error;
 use crate::invocation::Invocation;
@@ -33,7 +33,7 @@ pub(crate) struct Scratch {
     output: PathBuf,
     has_placeholder: bool,
     paths: ScratchPaths,
-    _lock: Handle,
+    _lock: DirectoryLock,
 }
 
 impl Scratch {
@@ -51,7 +51,7 @@ impl Scratch {
         let hidden_name = format!(".probelink-{:016x}", xxhash_rust::xxh3::xxh3_64(name.as_encoded_bytes()));
         let directory = match is_special(output) {
             true => {
-                tempfile::Builder::new().prefix(&hidden_name).tempdir_in(os::TEMPORARY_DIRECTORY).at(output)?.keep()
+                tempfile::Builder::new().prefix(&hidden_name).tempdir_in(os::temporary_directory()).at(output)?.keep()
             }
             false => output.with_file_name(hidden_name),
         };
@@ -181,7 +181,7 @@ impl Drop for Scratch {
 }
 
 /// Makes the directory and locks it. None if another link has it.
-fn try_lock(directory: &Path) -> io::Result<Option<Handle>> {
+fn try_lock(directory: &Path) -> io::Result<Option<DirectoryLock>> {
     match fs::create_dir(directory) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
         _ => {}
@@ -189,17 +189,7 @@ fn try_lock(directory: &Path) -> io::Result<Option<Handle>> {
     if directory.is_symlink() || directory.is_file() {
         return Err(io::Error::other(format!("{} is in the way", directory.display())));
     }
-    let handle = match Handle::from_path(directory) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        opened => opened?,
-    };
-    // Any other error means a file system without locks, on which links of different outputs still do not collide.
-    if let Err(TryLockError::WouldBlock) = handle.as_file().try_lock() {
-        return Ok(None);
-    }
-    // The link that held the lock may have removed its directory just now.
-    let is_still_there = Handle::from_path(directory).is_ok_and(|now| now == handle);
-    Ok(is_still_there.then_some(handle))
+    DirectoryLock::try_new(directory)
 }
 
 fn write_new(path: &Path, contents: &Edits) -> io::Result<()> {

@@ -1,6 +1,6 @@
 //! Takes the scratch directory's paths out of messages, maps and other text that the user sees.
 
-use std::path::Path;
+use std::path::{Path, is_separator};
 
 use memchr::memmem;
 
@@ -18,6 +18,10 @@ pub(crate) struct ScratchPaths {
     name: Vec<u8>,
     /// What the linker calls an LTO object that it does not keep.
     pub unnamed_lto_object: &'static str,
+}
+
+fn after_separator(text: &[u8]) -> Option<&[u8]> {
+    text.split_first().filter(|&(&first, _)| is_separator(first.into())).map(|(_, rest)| rest)
 }
 
 impl ScratchPaths {
@@ -48,17 +52,20 @@ impl ScratchPaths {
         let mut clean = Vec::with_capacity(text.len());
         while let Some(at) = memmem::find(text, &self.name) {
             let (before, inside) = (&text[..at], &text[at + self.name.len()..]);
-            if let Some(rest) = inside.strip_prefix(format!("/{IMAGE_DIRECTORY}/").as_bytes()) {
+            let entry = after_separator(inside);
+            if let Some(rest) = entry.and_then(|entry| after_separator(entry.strip_prefix(IMAGE_DIRECTORY.as_bytes())?))
+            {
                 clean.extend_from_slice(before);
                 text = rest;
                 continue;
             }
             clean.extend_from_slice(before.strip_suffix(&self.parent[..]).unwrap_or(before));
-            let length =
-                inside.iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"/._-".contains(byte)).count();
+            let is_in_path =
+                |&&byte: &&u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte) || is_separator(byte.into());
+            let length = inside.iter().take_while(is_in_path).count();
             text = &inside[length..];
             let is_whole_line = clean.last().is_none_or(|&byte| byte == b'\n') && text.starts_with(b"\n");
-            if inside.starts_with(format!("/{LTO_OBJECTS}").as_bytes()) {
+            if entry.is_some_and(|entry| entry.starts_with(LTO_OBJECTS.as_bytes())) {
                 clean.extend_from_slice(self.unnamed_lto_object.as_bytes());
             } else if is_whole_line {
                 text = &text[1..];

@@ -149,7 +149,7 @@ impl FileVersion {
     /// None unless there is a regular file.
     fn of(path: &Path) -> Option<Self> {
         let file = path.metadata().ok().filter(|file| file.is_file())?;
-        Some(Self { identity: FileIdentity::of(&file), modified: file.modified().ok()? })
+        Some(Self { identity: FileIdentity::of(path, &file).ok()?, modified: file.modified().ok()? })
     }
 }
 

@@ -19,5 +19,7 @@ pub use mapped::{Files, map_private};
 pub use members::Member;
 pub use os::{is_special, path_of, put_in_place};
 pub use paths::{directory_of, is_self};
+#[doc(hidden)]
+pub use paths::{has_directory, last_component, program_file};
 pub use staged::{Staged, write_whole};
 pub use text::{check_text, read_text, read_text_from, without_mark};

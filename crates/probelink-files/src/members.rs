@@ -7,7 +7,7 @@ use probelink_formats::{FileKind, archive};
 use crate::error::{At, FileError};
 use crate::mapped::Files;
 use crate::os::path_of;
-use crate::paths::directory_of;
+use crate::paths::{directory_of, last_component};
 
 /// An archive's member, or a file that is no archive.
 #[derive(Debug, Clone)]
@@ -34,7 +34,7 @@ impl Files {
             let bytes = member.bytes.map_or_else(|| self.map(&directory_of(path).join(path_of(member.name))), Ok);
             let label = format!("{label}({})", String::from_utf8_lossy(member.name));
             let bytes = bytes.map_err(|error| FileError { path: label.clone().into(), ..error })?;
-            Ok(Member { label, name: member.name.rsplit(|&byte| byte == b'/').next(), date: member.date, bytes })
+            Ok(Member { label, name: Some(last_component(member.name)), date: member.date, bytes })
         };
         archive::members(bytes).at(path)?.into_iter().map(open).collect()
     }

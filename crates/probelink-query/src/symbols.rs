@@ -59,8 +59,10 @@ impl<'a> Symbols<'a> {
                 continue;
             };
             let is_mapping_symbol = format == BinaryFormat::Elf && name.starts_with(b"$");
-            let is_loaded =
-                !matches!(section.kind(), SectionKind::Other | SectionKind::OtherString | SectionKind::Debug);
+            let is_loaded = match section.flags() {
+                SectionFlags::Elf { sh_flags, .. } => sh_flags.contains(object::elf::SHF_ALLOC),
+                _ => !matches!(section.kind(), SectionKind::Other | SectionKind::OtherString | SectionKind::Debug),
+            };
             if name.is_empty()
                 || is_mapping_symbol
                 || !is_loaded

@@ -4,7 +4,7 @@ use std::env;
 use std::path::PathBuf;
 
 use crate::paths::files_in;
-use crate::run::run;
+use crate::run::{Run, run};
 
 /// The directory of everything that is not a system package: `PROBELINK_TOOLS`, else one in the user's cache.
 pub fn directory() -> PathBuf {
@@ -54,4 +54,11 @@ pub fn macos_headers() -> PathBuf {
 /// The objects of `tcl`, `gtest` or `gtest-elf`.
 pub fn objects(project: &str) -> Vec<PathBuf> {
     files_in(&installed(project), ".o")
+}
+
+/// Runs a Windows program under Wine, with lld for Windows on its PATH.
+pub fn wine(program: impl AsRef<std::ffi::OsStr>) -> Run {
+    let tools = installed("wine");
+    let wine = run("/usr/lib/wine/wine64").env("WINEPREFIX", tools.join("prefix")).env("WINEPATH", &tools);
+    wine.env("WINEDEBUG", "-all").env("LC_ALL", "C.UTF-8").arg(program)
 }

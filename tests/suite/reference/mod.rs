@@ -7,6 +7,7 @@ mod differential;
 mod embedded;
 mod evidence;
 mod header;
+mod hosts;
 mod inputs;
 mod large;
 mod lto;

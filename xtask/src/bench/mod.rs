@@ -102,7 +102,7 @@ impl Bench {
     }
 
     fn embedded(&self, name: &str) -> Result<()> {
-        let hosts = dist::unpack_with_host()?.join("build");
+        let hosts = dist::unpack_with_host(&dist::native()?)?.join("build");
         let inputs = skia_and_tcl();
         let link = |host| self.link(run(hosts.join(host)), "-dylib -install_name skia -all_load", &inputs, host);
         compare(name, self.rounds, link("lld-host"), link("lld-bare"))

@@ -12,9 +12,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use probelink_driver::find_tool;
-use probelink_files::path_of;
+use probelink_files::program_file;
 
 use crate::cargo::settings::{Settings, operands};
 use crate::cargo::setup::Setup;
@@ -22,7 +22,7 @@ use crate::install::link_to_self;
 use crate::link;
 use crate::names::{CARGO_SETUP, NAMES, PRIVATE_NAMES, RUSTC_WRAPPER, RUSTDOC, ZIG};
 use crate::output::Out;
-use crate::tool::{become_command, name_of};
+use crate::tool::{become_command, name_of, own_path, zig_of_python};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -44,11 +44,11 @@ fn cargo_accepts(arguments: &[OsString], question: &[&str]) -> Result<bool> {
 /// A directory with this program's other names. Cargo asks rustc again if its wrapper's path changes, so that stays.
 fn directory_of_names(cargo_home: Option<&Path>) -> Result<PathBuf> {
     let mut hasher = DefaultHasher::new();
-    env::current_exe()?.hash(&mut hasher);
+    own_path()?.hash(&mut hasher);
     let make_in = |parent: &Path| {
         let directory = parent.join(format!("probelink/{:016x}", hasher.finish()));
         for (name, _) in NAMES.iter().chain(&PRIVATE_NAMES) {
-            link_to_self(&directory.join(name))?;
+            link_to_self(&directory.join(program_file(name)))?;
         }
         anyhow::Ok(directory)
     };
@@ -62,15 +62,14 @@ fn find_zig() -> Result<OsString> {
         return Ok(zig.into());
     }
     let python = env::var_os("CARGO_ZIGBUILD_PYTHON_PATH").unwrap_or("python3".into());
-    match Command::new(python).args(["-c", "import ziglang; print(ziglang.__path__[0])"]).output() {
-        Ok(told) if told.status.success() => Ok(path_of(told.stdout.trim_ascii_end()).join("zig").into()),
-        _ => bail!("zig is neither on the PATH nor installed for Python; set CARGO_ZIGBUILD_ZIG_PATH"),
-    }
+    let zig = zig_of_python(&python)
+        .context("zig is neither on the PATH nor installed for Python; set CARGO_ZIGBUILD_ZIG_PATH")?;
+    Ok(zig.into())
 }
 
 /// Tells the `cc` crate of tools for an Apple target, unless the user has.
 fn set_c_tools(target: &str, names: &Path, command: &mut Command) {
-    let compiler = |name| Some(names.join(name));
+    let compiler = |name| Some(names.join(program_file(name)));
     for (tool, program) in
         [("CC", compiler("probelink-cc")), ("CXX", compiler("probelink-c++")), ("AR", find_tool("llvm-ar"))]
     {
@@ -101,12 +100,16 @@ fn cargo_for(settings: &Settings, targets: &[String]) -> Result<Command> {
     let mut command = Command::new("cargo");
     let path = env::var_os("PATH").context("PATH is not set")?;
     command.env("PATH", env::join_paths([names.clone()].into_iter().chain(env::split_paths(&path)))?);
-    command.env("RUSTC_WRAPPER", names.join(RUSTC_WRAPPER)).env("RUSTDOC", names.join(RUSTDOC));
+    command
+        .env("RUSTC_WRAPPER", names.join(program_file(RUSTC_WRAPPER)))
+        .env("RUSTDOC", names.join(program_file(RUSTDOC)));
     command.env(CARGO_SETUP, serde_json::to_string(&setup)?);
     let of_apple = || targets.iter().filter(|target| target.contains("-apple-"));
     command.env(usdt::TARGET, of_apple().next().map_or("", String::as_str));
     if is_zigbuild {
-        command.env("CARGO_ZIGBUILD_ZIG_PATH", names.join(ZIG)).env("CARGO_ZIGBUILD_PYTHON_PATH", "false");
+        command
+            .env("CARGO_ZIGBUILD_ZIG_PATH", names.join(program_file(ZIG)))
+            .env("CARGO_ZIGBUILD_PYTHON_PATH", "false");
     } else if !cfg!(target_vendor = "apple") {
         of_apple().for_each(|target| set_c_tools(target, &names, &mut command));
     }

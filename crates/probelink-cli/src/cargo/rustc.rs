@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use probelink_files::is_self;
+use probelink_files::{has_directory, is_self, os, program_file};
 use serde::Deserialize;
 
 use crate::cargo::setup::Setup;
@@ -52,9 +52,9 @@ fn use_linker(command: &mut Command, path: &Path) {
 
 /// For an Apple target on a host whose `cc` cannot link it.
 fn use_cross_linker(target: &str, flavor: Option<&OsStr>, command: &mut Command) -> Result<()> {
-    let beside_wrapper = |name| env::args_os().next().map(|called| PathBuf::from(called).with_file_name(name));
+    let beside_wrapper = |name| PathBuf::from(os::invoked_as()).with_file_name(program_file(name));
     let is_plain = flavor.is_some_and(|flavor| !flavor.as_encoded_bytes().ends_with(b"cc"));
-    use_linker(command, &beside_wrapper(if is_plain { "ld64.probelink" } else { "probelink-cc" }).context("no name")?);
+    use_linker(command, &beside_wrapper(if is_plain { "ld64.probelink" } else { "probelink-cc" }));
     if !is_plain {
         // On a Mac rustc names only the processor.
         let target =
@@ -77,7 +77,9 @@ fn interpose(rustc: &[OsString], words: &Words, shims: &mut Shims, command: &mut
         }
         None => {
             let of_target = linker_of_target(rustc, target.as_deref())?;
-            if flavor.is_some() || of_target.as_ref().is_none_or(|name| name != BUNDLED_LINKER && !name.contains('/')) {
+            if flavor.is_some()
+                || of_target.as_ref().is_none_or(|name| name != BUNDLED_LINKER && !has_directory(name.as_ref()))
+            {
                 // `-Clinker` would do more than name it: rustc would no longer have `cc` use rust-lld.
                 let others = of_target.iter().map(String::as_str).filter(|name| !USUAL_LINKERS.contains(name));
                 for name in others.chain(USUAL_LINKERS).filter(|name| which::which(name).is_ok()) {
@@ -93,7 +95,7 @@ fn interpose(rustc: &[OsString], words: &Words, shims: &mut Shims, command: &mut
         return Ok(false);
     }
     // rustc will report one that is missing.
-    if named == BUNDLED_LINKER || which::which(&named).is_ok() {
+    if name_of(&named) == BUNDLED_LINKER || which::which(&named).is_ok() {
         let name = Path::new(&named).file_name().context("the linker has no name")?;
         use_linker(command, &shims.add(name, &named, Role::OfRustc)?);
     }

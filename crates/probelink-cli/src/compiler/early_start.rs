@@ -7,7 +7,7 @@ use std::ffi::OsString;
 use std::process::Child;
 
 use anyhow::Result;
-use probelink_files::os::InheritedPipe;
+use probelink_files::os::{CHILDREN_END_WITH_PARENT, InheritedPipe};
 
 use crate::compiler::find::Compiler;
 use crate::compiler::way_in::{SEARCH_PATH, WayIn};
@@ -22,7 +22,7 @@ pub struct EarlyStart {
 impl EarlyStart {
     /// None if it would not be safe. Only Linux kills a child with its parent, and an orphan would link without the pass.
     pub fn of(compiler: &Compiler, shims: &Shims, shows_commands: bool) -> Result<Option<Self>> {
-        if !cfg!(target_os = "linux") || !compiler.is_plain_clang() {
+        if !CHILDREN_END_WITH_PARENT || !compiler.is_plain_clang() {
             return Ok(None);
         }
         let path = shims.directory().join(".flags");

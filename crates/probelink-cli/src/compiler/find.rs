@@ -6,9 +6,9 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use probelink_driver::find_tool;
-use probelink_files::is_self;
+use probelink_files::{has_directory, is_self, program_file};
 
-use crate::tool::{name_of, words_of_variable};
+use crate::tool::{name_of, own_path, words_of_variable, zig_of_python};
 
 #[derive(Clone, Copy)]
 pub struct Language {
@@ -50,7 +50,7 @@ impl Compiler {
                 words
             }
             None => {
-                let found = find_tool(language.clang).or_else(|| find_tool("zig"));
+                let found = find_tool(language.clang).or_else(|| find_tool("zig")).or_else(zig_of_wheel);
                 let missing =
                     || format!("neither {} nor zig is on the PATH; install one, or set {variable}", language.clang);
                 vec![found.with_context(missing)?.into()]
@@ -84,10 +84,18 @@ impl Compiler {
     }
 }
 
+/// pip puts no zig on the PATH. It has put us beside its Python, or else that is the one on the PATH.
+fn zig_of_wheel() -> Option<PathBuf> {
+    let beside = own_path().ok()?.with_file_name(program_file("python"));
+    [beside.as_os_str(), "python3".as_ref(), "python".as_ref()].into_iter().find_map(zig_of_python)
+}
+
 fn locate(name: &OsStr, variable: &str) -> Result<PathBuf> {
-    if name.as_encoded_bytes().contains(&b'/') {
+    if has_directory(name.as_ref()) {
         ensure!(!is_self(Path::new(name)), "{variable} names probelink itself, and must name a compiler");
         return Ok(name.into());
     }
-    find_tool(name).with_context(|| format!("{variable} names {}, and the PATH has no such compiler", name.display()))
+    find_tool(name)
+        .or_else(|| (name == "zig").then(zig_of_wheel)?)
+        .with_context(|| format!("{variable} names {}, and the PATH has no such compiler", name.display()))
 }

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use bstr::ByteSlice;
 use probelink_driver::find_tool;
-use probelink_files::is_self;
+use probelink_files::{is_self, program_file};
 
 use crate::compiler::plan::Plan;
 use crate::shims::{Role, can_have_probes};
@@ -36,7 +36,7 @@ impl Linker {
     /// None if there is no link for the pass, or it has the pass already.
     pub fn of(plan: &Plan) -> Option<Self> {
         let of_compiler = Path::new(plan.link.first().filter(|_| can_have_probes(&plan.target))?);
-        if is_self(of_compiler) {
+        if which::which(of_compiler).is_ok_and(|path| is_self(&path)) {
             return None;
         }
         let name = of_compiler.file_name()?.to_owned();
@@ -44,7 +44,7 @@ impl Linker {
             _ if !plan.is_for_apple() => None,
             Some(named) => Some(named.into()),
             None if is_for_elf(of_compiler) => {
-                let beside_compiler = plan.tools.as_ref().map(|directory| directory.join(LLD));
+                let beside_compiler = plan.tools.as_ref().map(|directory| directory.join(program_file(LLD)));
                 Some(beside_compiler.filter(|path| path.exists()).or_else(|| find_tool(LLD)).unwrap_or(LLD.into()))
             }
             None => None,

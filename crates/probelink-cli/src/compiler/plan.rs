@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
+use bstr::ByteSlice;
 use probelink_files::path_of;
 
 use crate::tool::name_of;
@@ -63,7 +64,7 @@ impl Plan {
         command.args(with_flags(arguments, &["-###".into()], &[]));
         let told = command.output().with_context(|| format!("cannot run {}", command.get_program().display()))?;
         let mut plan = Self::default();
-        for line in told.stderr.split(|&byte| byte == b'\n') {
+        for line in told.stderr.lines() {
             if let Some(target) = line.strip_prefix(b"Target: ") {
                 plan.target = String::from_utf8_lossy(target).into_owned();
             } else if let Some(directory) = line.strip_prefix(b"InstalledDir: ") {

@@ -30,7 +30,7 @@ pub struct Arguments {
 
 /// A build that runs us under the name `dtrace` expects SystemTap's, unless it is on a Mac.
 fn stands_in_for_systemtap() -> bool {
-    !cfg!(target_vendor = "apple") && std::env::args_os().next().is_some_and(|called| name_of(called) == "dtrace")
+    !cfg!(target_vendor = "apple") && name_of(probelink_files::os::invoked_as()) == "dtrace"
 }
 
 /// The provider files, as one system sees them.

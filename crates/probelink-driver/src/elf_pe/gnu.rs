@@ -38,7 +38,7 @@ fn linker_named(name: &str) -> Option<LinkerKind> {
 pub(crate) fn parse(arguments: &Arguments, is_lld: bool, program: Option<&Path>) -> CommandLine {
     // `ld` is often a link to the real linker.
     let real = program.map(|path| path.canonicalize().unwrap_or(path.to_owned()));
-    let name = real.as_deref().and_then(Path::file_name).map_or("".into(), |name| name.to_string_lossy());
+    let name = real.as_deref().map_or(String::new(), os::program_name);
     let mut parser = Parser::default();
     parser.line.linker = if is_lld { Some(LinkerKind::Lld) } else { linker_named(&name) };
     parser.line.is_pe = name.contains("mingw") || name.contains("cygwin");

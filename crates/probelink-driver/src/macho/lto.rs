@@ -37,7 +37,7 @@ fn stamps_at(path: &Path) -> Result<HashMap<PathBuf, FileStamp>, Error> {
     for path in paths {
         match path.metadata() {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            file => _ = stamps.insert(path.clone(), FileStamp::of(&file.at(&path)?)),
+            file => _ = stamps.insert(path.clone(), file.and_then(|file| FileStamp::of(&path, &file)).at(&path)?),
         }
     }
     Ok(stamps)

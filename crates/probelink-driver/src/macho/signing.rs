@@ -6,6 +6,7 @@
 
 use std::path::Path;
 
+use probelink_files::last_component;
 use probelink_formats::macho::Cpu;
 
 use crate::macho::command_line::{CommandLine, MachOLinker};
@@ -34,5 +35,5 @@ pub(super) fn identifier<'c>(line: &'c CommandLine, reservation: &Reservation) -
     if !reservation.will_edit || !is_signed || is_left_to_the_linker {
         return None;
     }
-    path.as_os_str().as_encoded_bytes().rsplit(|&byte| byte == b'/').next()
+    Some(last_component(path.as_os_str().as_encoded_bytes()))
 }

@@ -6,7 +6,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use probelink_files::{is_self, os, path_of};
+use probelink_files::{has_directory, is_self, os, path_of, program_file};
 
 use crate::error::Error;
 
@@ -18,7 +18,7 @@ fn on_path(name: &OsStr) -> Option<PathBuf> {
 
 /// The version in a name such as `clang-22`.
 fn version_in(file_name: &OsStr, name: &OsStr) -> Option<u32> {
-    file_name.to_str()?.strip_prefix(name.to_str()?)?.strip_prefix('-')?.parse().ok()
+    os::program_name(file_name.as_ref()).strip_prefix(name.to_str()?)?.strip_prefix('-')?.parse().ok()
 }
 
 /// The program `name` on the PATH, or else the newest with a version after that name, as Debian installs LLVM's tools.
@@ -42,7 +42,10 @@ fn in_rust_toolchain(name: &OsStr) -> Option<PathBuf> {
     let rustc = env::var_os("RUSTC").unwrap_or("rustc".into());
     let printed = Command::new(rustc).args(["--print", "sysroot"]).stderr(Stdio::null()).output().ok()?.stdout;
     let targets = path_of(printed.trim_ascii_end()).join("lib/rustlib").read_dir().ok()?;
-    targets.flatten().map(|target| target.path().join("bin/gcc-ld").join(name)).find(|path| path.is_file())
+    targets
+        .flatten()
+        .map(|target| target.path().join("bin/gcc-ld").join(program_file(name)))
+        .find(|path| path.is_file())
 }
 
 /// A linker to start.
@@ -64,7 +67,7 @@ pub(crate) fn find_linker(named: Option<&OsStr>) -> Result<Program, Error> {
     let from_environment: Option<OsString> = env::var_os("PROBELINK_LINKER").filter(|name| !name.is_empty());
     let name = named.or(from_environment.as_deref()).unwrap_or(OsStr::new(DEFAULT));
     let missing = |reason: &str| Error::NoLinker(format!("{} {reason}", name.display()));
-    if !name.as_encoded_bytes().contains(&b'/') {
+    if !has_directory(name.as_ref()) {
         let found = find_tool(name).or_else(|| in_rust_toolchain(name));
         let path = found.ok_or_else(|| missing("is neither on the PATH nor in a Rust toolchain"))?;
         let is_first_on_path = which::which_global(name).is_ok_and(|first| first == path);

@@ -1,21 +1,31 @@
-//! All that probelink asks of the operating system beyond Rust's portable library. Today that is Unix.
+//! All that probelink asks of the operating system beyond Rust's portable library, for Unix and for Windows.
 //!
 //! It serves the other probelink crates, and is no part of the released API. A test keeps such code out of every other
 //! module.
 
-mod family;
-mod files;
-mod pipe;
-mod process;
-mod supervisor;
+mod interrupted;
+#[cfg(unix)]
+mod unix;
+#[cfg(windows)]
+mod windows;
 
-pub use files::{
-    FileIdentity, FileStamp, STANDARD_INPUT, STANDARD_OUTPUT, TEMPORARY_DIRECTORY, is_special, link_program,
-    os_string_of, path_of, put_in_place,
+pub use interrupted::Interrupted;
+pub use system::files::{
+    DirectoryLock, FileIdentity, FileStamp, is_same_program, is_special, link_program, os_string_of, path_of,
+    program_name, put_in_place, temporary_directory,
 };
-pub use pipe::InheritedPipe;
-pub use process::{
-    MAX_COMMAND_SIZE, end_by_signal, end_with_this_process, exit_status, fatal_signal, replace_process,
-    set_program_name, shell_exit_code, survive_file_size_limit,
+pub use system::pipe::InheritedPipe;
+pub use system::process::{
+    CHILDREN_END_WITH_PARENT, HAS_WINDOWS_QUOTING, MAX_COMMAND_SIZE, end_by_signal, end_with_this_process, exit_status,
+    fatal_signal, invoked_as, replace_process, set_program_name, shell_exit_code, survive_file_size_limit,
 };
-pub use supervisor::{Interrupted, Supervisor};
+pub use system::supervisor::Supervisor;
+#[cfg(unix)]
+use unix as system;
+#[cfg(windows)]
+use windows as system;
+
+/// What users call the standard input where a file is wanted.
+pub const STANDARD_INPUT: &str = "/dev/stdin";
+/// The same for the standard output.
+pub const STANDARD_OUTPUT: &str = "/dev/stdout";

@@ -170,8 +170,8 @@ fn random_compiler_commands_end_as_the_bare_ones() {
 
             let makes_image =
                 !bare.links.is_empty() && !["wasm", "aix", " -r "].iter().any(|word| command.contains(word));
-            // lld takes such an object for an empty one.
-            let has_code = !(is_gcc_lto(&command) && command.contains("lld"));
+            // lld takes such an object for an empty one, and mold does not keep its entry point.
+            let has_code = !(is_gcc_lto(&command) && (command.contains("lld") || command.contains("mold")));
             if bare.status == Some(0) && makes_image && has_code {
                 linked += 1;
                 let is_for_windows = ["msvc", "mingw", "clang-cl"].iter().any(|word| command.contains(word));

@@ -7,7 +7,7 @@ mod firing;
 mod notes;
 mod observer;
 mod program;
-mod pseudo;
+pub mod pseudo;
 
 use fastrand::Rng;
 use program::{FILES, Program};

@@ -17,9 +17,17 @@ use crate::{Product, section, sorted};
 const PROBE_H: &str = "extern volatile int sink;\n#define KEEP __attribute__((noinline))\n#define REFER(p)\n\
     #define CALL(p, n, x) (sink = (x) + sizeof #p #n)\n#define FIRE CALL\n#define ON(p, n) sink\n#define SECTION(name)\n\
     __attribute__((used)) int main(int);\n";
-const INPUTS: &str = "main.o other.o third.o libcase.a";
+pub const INPUTS: &str = "main.o other.o third.o libcase.a";
 
-fn compile(work: &Work, target: Target, flags: &str, lto: [&str; 5]) {
+/// The sources of a program that has no other probes.
+pub fn sources_without_dtrace(random: &mut Rng) -> Work {
+    let work = sources(random);
+    work.write("probe.h", PROBE_H);
+    work.write("main.c", work.text("main.c") + "volatile int sink;\nvoid __main(void) {}\n");
+    work
+}
+
+pub fn compile(work: &Work, target: Target, flags: &str, lto: [&str; 5]) {
     for (name, lto) in FILES.iter().zip(lto) {
         let compiler = target.compiler().inside(work.path("")).words("-gline-tables-only -fpseudo-probe-for-profiling");
         // For MSVC, static functions of C get no unique names, and llvm-profgen cannot tell two of one name apart.
@@ -162,9 +170,7 @@ fn random_programs_with_pseudo_probes() {
     let mut without_evidence = 0;
     for seed in seeds(8) {
         let random = &mut Rng::with_seed(seed);
-        let work = sources(random);
-        work.write("probe.h", PROBE_H);
-        work.write("main.c", work.text("main.c") + "volatile int sink;\nvoid __main(void) {}\n");
+        let work = sources_without_dtrace(random);
         let defines = |file: &&str, name: &str| work.text(&format!("{file}.c")).contains(name);
         let hook = FILES
             .into_iter()

@@ -1,6 +1,6 @@
 //! Starting, replacing and ending processes.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
@@ -8,14 +8,24 @@ use std::process::{Command, ExitStatus};
 /// The bytes of arguments that any command can take. It is well under the smallest limit, which is macOS's.
 pub const MAX_COMMAND_SIZE: usize = 200 << 10;
 
+/// Whether [`end_with_this_process`] has any effect.
+pub const CHILDREN_END_WITH_PARENT: bool = cfg!(target_os = "linux");
+/// Whether a backslash in a command is part of a path, and no escape.
+pub const HAS_WINDOWS_QUOTING: bool = false;
+
+/// The name or path by which this program was started.
+pub fn invoked_as() -> OsString {
+    std::env::args_os().next().unwrap_or("probelink".into())
+}
+
 /// Sets the name by which the program knows itself.
 pub fn set_program_name(command: &mut Command, name: &OsStr) {
     command.arg0(name);
 }
 
 /// Makes this process become `command`. It returns only to say why it could not.
-pub fn replace_process(command: &mut Command) -> io::Error {
-    command.exec()
+pub fn replace_process(command: &mut Command) -> io::Result<ExitStatus> {
+    Err(command.exec())
 }
 
 /// The status of a process that has exited with `code`.

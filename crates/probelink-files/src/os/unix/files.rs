@@ -1,18 +1,18 @@
 //! Paths, the identity of files, and renaming.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File, Metadata, TryLockError};
 use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-/// The standard input as a file.
-pub const STANDARD_INPUT: &str = "/dev/stdin";
-/// The standard output as a file.
-pub const STANDARD_OUTPUT: &str = "/dev/stdout";
+use same_file::Handle;
+
 /// Where temporary files go when the environment may not be read.
-pub const TEMPORARY_DIRECTORY: &str = "/tmp";
+pub fn temporary_directory() -> PathBuf {
+    "/tmp".into()
+}
 
 /// A path made of any bytes.
 pub fn path_of(bytes: &[u8]) -> &Path {
@@ -32,9 +32,9 @@ pub struct FileIdentity {
 }
 
 impl FileIdentity {
-    /// That of the file with this metadata.
-    pub fn of(file: &Metadata) -> Self {
-        Self { device: file.dev(), inode: file.ino() }
+    /// That of the file with this path and metadata.
+    pub fn of(_path: &Path, file: &Metadata) -> io::Result<Self> {
+        Ok(Self { device: file.dev(), inode: file.ino() })
     }
 }
 
@@ -48,20 +48,42 @@ pub struct FileStamp {
 }
 
 impl FileStamp {
-    /// That of the file with this metadata.
-    pub fn of(file: &Metadata) -> Self {
-        Self {
-            identity: FileIdentity::of(file),
+    /// That of the file with this path and metadata.
+    pub fn of(path: &Path, file: &Metadata) -> io::Result<Self> {
+        Ok(Self {
+            identity: FileIdentity::of(path, file)?,
             size: file.size(),
             changed_seconds: file.ctime(),
             changed_nanoseconds: file.ctime_nsec(),
+        })
+    }
+}
+
+/// Keeps other processes from using a directory, until it is dropped or this process ends.
+#[derive(Debug)]
+pub struct DirectoryLock {
+    _handle: Handle,
+}
+
+impl DirectoryLock {
+    /// None if another process has the directory, or has just removed it.
+    pub fn try_new(directory: &Path) -> io::Result<Option<Self>> {
+        let handle = match Handle::from_path(directory) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            opened => opened?,
+        };
+        // Any other error means a file system without locks, on which links of different outputs still do not collide.
+        if let Err(TryLockError::WouldBlock) = handle.as_file().try_lock() {
+            return Ok(None);
         }
+        let is_still_there = Handle::from_path(directory).is_ok_and(|now| now == handle);
+        Ok(is_still_there.then_some(Self { _handle: handle }))
     }
 }
 
 /// Whether `path` is a device or a pipe, which must be written to and not replaced.
 pub fn is_special(path: &Path) -> bool {
-    path.starts_with(STANDARD_OUTPUT)
+    path.starts_with("/dev/stdout")
         || path.starts_with("/dev/fd")
         || fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir())
 }
@@ -85,4 +107,14 @@ pub fn put_in_place(new: &Path, path: &Path) -> io::Result<()> {
 /// Gives `program` the second name `name`.
 pub fn link_program(program: &Path, name: &Path) -> io::Result<()> {
     std::os::unix::fs::symlink(program, name)
+}
+
+/// Whether both are names of one program, as [`link_program`] makes them.
+pub fn is_same_program(one: &Path, other: &Path) -> bool {
+    same_file::is_same_file(one, other).is_ok_and(|same| same)
+}
+
+/// What a program is known by: the last component of its path.
+pub fn program_name(program: &Path) -> String {
+    program.file_name().unwrap_or(program.as_os_str()).to_string_lossy().into_owned()
 }

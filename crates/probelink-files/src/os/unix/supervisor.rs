@@ -9,14 +9,8 @@ use std::process::{Child, ExitStatus};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP};
 use signal_hook::iterator::Signals;
 
-use crate::os::family::Family;
-
-/// A signal has asked this process to end.
-#[derive(Debug, Clone, Copy)]
-pub struct Interrupted {
-    /// Its number.
-    pub signal: i32,
-}
+use crate::os::interrupted::Interrupted;
+use crate::os::unix::family::Family;
 
 /// Catches signals from its creation on.
 #[derive(Debug)]

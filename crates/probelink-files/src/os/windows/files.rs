@@ -1,0 +1,128 @@
+//! Paths, the identity of files, and renaming.
+
+use std::ffi::OsString;
+use std::fs::{self, File, Metadata};
+use std::io;
+use std::os::windows::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use winapi_util::{Handle, file};
+
+const FILE_FLAG_DELETE_ON_CLOSE: u32 = 0x0400_0000;
+const ERROR_SHARING_VIOLATION: i32 = 32;
+
+/// Where temporary files go. Only the environment tells.
+pub fn temporary_directory() -> PathBuf {
+    std::env::temp_dir()
+}
+
+/// A path in UTF-8, as LLVM writes them. Other bytes give one that no file can have.
+pub fn path_of(bytes: &[u8]) -> &Path {
+    Path::new(str::from_utf8(bytes).unwrap_or("<a path that is not UTF-8>"))
+}
+
+/// An argument in UTF-8.
+pub fn os_string_of(bytes: impl Into<Vec<u8>>) -> OsString {
+    String::from_utf8_lossy(&bytes.into()).into_owned().into()
+}
+
+/// Which file a path leads to, whatever its case and separators. It keeps no file open.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct FileIdentity {
+    volume: u64,
+    index: u64,
+}
+
+impl FileIdentity {
+    /// That of the file with this path and metadata.
+    pub fn of(path: &Path, _file: &Metadata) -> io::Result<Self> {
+        let information = file::information(Handle::from_path_any(path)?)?;
+        Ok(Self { volume: information.volume_serial_number(), index: information.file_index() })
+    }
+}
+
+/// What any write or replacement changes of a file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct FileStamp {
+    identity: FileIdentity,
+    size: u64,
+    written: u64,
+}
+
+impl FileStamp {
+    /// That of the file with this path and metadata.
+    pub fn of(path: &Path, file: &Metadata) -> io::Result<Self> {
+        Ok(Self { identity: FileIdentity::of(path, file)?, size: file.len(), written: file.last_write_time() })
+    }
+}
+
+/// Keeps other processes from using a directory, until it is dropped or this process ends.
+///
+/// A directory cannot be locked, so this is a file beside it, which nobody else can open and which goes when it is closed.
+#[derive(Debug)]
+pub struct DirectoryLock {
+    _file: File,
+}
+
+impl DirectoryLock {
+    /// None if another process has the directory, or has just removed it.
+    pub fn try_new(directory: &Path) -> io::Result<Option<Self>> {
+        let mut options = File::options();
+        options.write(true).create(true).share_mode(0).custom_flags(FILE_FLAG_DELETE_ON_CLOSE);
+        match options.open(directory.with_added_extension("lock")) {
+            Err(error) if error.raw_os_error() == Some(ERROR_SHARING_VIOLATION) => Ok(None),
+            opened => Ok(Some(Self { _file: opened? }).filter(|_| directory.is_dir())),
+        }
+    }
+}
+
+/// Whether `path` is a device or a pipe, which must be written to and not replaced.
+pub fn is_special(path: &Path) -> bool {
+    path == "/dev/stdout"
+        || path.as_os_str().eq_ignore_ascii_case("nul")
+        || path.as_os_str().as_encoded_bytes().starts_with(br"\\.\")
+}
+
+/// Gives the finished file `new` the name `path`. The file that had that name may be left beside `new`.
+pub fn put_in_place(new: &Path, path: &Path) -> io::Result<()> {
+    if path == "/dev/stdout" {
+        return io::copy(&mut File::open(new)?, &mut io::stdout()).map(drop);
+    }
+    if is_special(path) {
+        return io::copy(&mut File::open(new)?, &mut File::options().write(true).open(path)?).map(drop);
+    }
+    match fs::rename(new, path) {
+        // A program that is running cannot be replaced, but it can be moved away.
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied && path.is_file() => {
+            let aside = tempfile::Builder::new()
+                .prefix(".probelink-old-")
+                .make_in(path.with_file_name("."), |aside| fs::rename(path, aside))?;
+            fs::rename(new, path).inspect_err(|_| _ = fs::rename(aside.path(), path))
+        }
+        renamed => renamed,
+    }
+}
+
+/// Gives `program` the second name `name`. A symbolic link would need a privilege, and a hard one needs one volume.
+pub fn link_program(program: &Path, name: &Path) -> io::Result<()> {
+    let program = name.with_file_name(".").join(program);
+    match fs::hard_link(&program, name) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => fs::copy(program, name).map(drop),
+        linked => linked,
+    }
+}
+
+/// Whether both are names of one program, as [`link_program`] makes them.
+pub fn is_same_program(one: &Path, other: &Path) -> bool {
+    let compare = || {
+        let has_same_size = one.metadata()?.len() == other.metadata()?.len();
+        io::Result::Ok(has_same_size && (same_file::is_same_file(one, other)? || fs::read(one)? == fs::read(other)?))
+    };
+    compare().is_ok_and(|same| same)
+}
+
+/// What a program is known by: the last component of its path, in lower case and without `.exe`.
+pub fn program_name(program: &Path) -> String {
+    let name = program.file_name().unwrap_or(program.as_os_str()).to_string_lossy().to_lowercase();
+    name.strip_suffix(".exe").unwrap_or(&name).to_owned()
+}

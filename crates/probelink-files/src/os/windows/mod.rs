@@ -1,0 +1,6 @@
+//! Windows.
+
+pub mod files;
+pub mod pipe;
+pub mod process;
+pub mod supervisor;
