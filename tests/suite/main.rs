@@ -12,6 +12,7 @@ mod layout;
 mod link;
 mod map_faults;
 mod pdb;
+mod profile;
 mod pseudo;
 mod query;
 mod reference;

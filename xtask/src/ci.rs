@@ -63,6 +63,7 @@ fn lint_c() -> Result<()> {
     let sources = [
         ("examples/lld-host/main.cpp", "-std=c++17"),
         ("examples/phases/phases.c", "-std=c99"),
+        ("examples/collatz/collatz.c", "-std=c99"),
         ("tests/c/repeat.c", "-std=c99"),
         ("tests/c/replay.c", "-std=c99"),
         ("tests/c/wine_lld.c", "-target x86_64-w64-mingw32 -DSUBCOMMAND=L\"\""),
@@ -81,7 +82,7 @@ fn lint_c() -> Result<()> {
 
 fn lint_python() -> Result<()> {
     let tool = |name: &str| run(tools::installed("python-lint/bin").join(name)).inside(repository("tests/kit"));
-    let sources = "dxc.py ../../examples/smoke.py";
+    let sources = "dxc.py sample.py ../../examples/smoke.py";
     tool("ruff").words("check --no-cache --config ruff.toml").words(sources).show()?;
     tool("ruff").words("format --check --no-cache --config ruff.toml").words(sources).show()?;
     tool("mypy").words("--strict --cache-dir=/dev/null").words(sources).show()

@@ -13,7 +13,7 @@ mod projects;
 mod real;
 mod workspace;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Parser;
@@ -76,6 +76,10 @@ enum Task {
 }
 
 fn main() -> Result<()> {
+    let mut words = std::env::args_os();
+    if words.next().is_some_and(|called| Path::new(&called).ends_with(dist::dlltool::NAME)) {
+        return dist::dlltool::run(words.collect());
+    }
     match Task::parse() {
         Task::Ci { steps } => ci::run_steps(&steps),
         Task::Install => install::parts(install::FOR_CI),

@@ -13,6 +13,7 @@ mod list;
 mod names;
 mod options;
 mod output;
+mod profile;
 mod query;
 mod shims;
 mod symbolize;
@@ -65,7 +66,7 @@ enum Command {
     Apply(apply::Arguments),
     /// Show the probes of an object, archive or image
     List(list::Arguments),
-    /// Tell whether dyld, the kernel and the tracers would take an image's probes
+    /// Tell whether a file has the probes that it should, and whether tracers and profilers would take them
     Check(check::Arguments),
     /// Show what COMDAT selection keeps, where it lands, and why the rest is dropped
     Layout(layout::Arguments),
@@ -76,6 +77,8 @@ enum Command {
     Symbolize(symbolize::Arguments),
     /// Ask an image about its lines, frames, files, functions and probes
     Query(query::Arguments),
+    /// Turn samples of a run into a profile for the compiler
+    Profile(profile::Arguments),
     /// Write the signatures of an image's probes as BTF
     Btf(btf::Arguments),
     /// Create `probelink-cc`, `probelink-c++`, `ld64.probelink` and `dtrace` as links to this program
@@ -166,13 +169,19 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Dtrace(arguments) => dtrace::run(&arguments, out),
         Command::Symbolize(arguments) => symbolize::run(&arguments, out).map(done),
         Command::Query(arguments) => query::run(&arguments, out).map(done),
+        Command::Profile(arguments) => profile::run(&arguments, out).map(done),
         Command::Btf(arguments) => btf::run(&arguments).map(done),
         Command::InstallNames(arguments) => install::names(&arguments, out).map(done),
         Command::Completions(arguments) => install::completions(&arguments, Cli::command(), out).map(done),
         Command::Manual => install::manual(Cli::command(), out).map(done),
     };
-    out.flush()?;
-    status
+    let flushed = out.flush();
+    let status = status?;
+    // A failure stays one, even if its output went to a closed pipe.
+    if status == ExitCode::SUCCESS {
+        flushed?;
+    }
+    Ok(status)
 }
 
 fn main() -> ExitCode {

@@ -58,6 +58,9 @@ pub struct ImageFlags {
     /// A directory of separate debug files [default: /usr/lib/debug]
     #[arg(long, global = true, alias = "fallback-debug-path", value_name = "DIR")]
     pub debug_file_directory: Vec<PathBuf>,
+    /// The pseudo-probe streams that `link --profile-dir` wrote, if they are in neither the image nor its dSYM
+    #[arg(long, global = true, value_name = "DIR")]
+    pub profile_dir: Option<PathBuf>,
 }
 
 impl ImageFlags {
@@ -69,6 +72,7 @@ impl ImageFlags {
         options.pdb = self.pdb.clone();
         options.dwp = self.dwp.clone();
         options.debug_folders = self.debug_file_directory.clone();
+        options.profile_dir = self.profile_dir.clone();
         options
     }
 

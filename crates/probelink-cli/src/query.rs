@@ -208,7 +208,11 @@ impl<'a> Asked<'a> {
             Question::Addresses { file, line, column } => self.show_rows(&self.rows_of_line(file, *line, *column)?),
             Question::InlineeLines { address, depth } => self.show_rows(&image.inlinee_lines(self.address(address)?, *depth)?),
             Question::Frames { address } => {
-                let frames: Vec<_> = image.frames(self.address(address)?)?.into_iter().map(FrameEntry::from).collect();
+                let mut frames = image.frames(self.address(address)?)?;
+                for name in frames.iter_mut().filter_map(|frame| frame.function.as_mut()) {
+                    *name = image.undecorate(name).to_owned();
+                }
+                let frames: Vec<_> = frames.into_iter().map(FrameEntry::from).collect();
                 let cells = |frame: &FrameEntry| [frame.function.clone().unwrap_or("??".into()), frame.place()];
                 self.show("frames", &frames, |frame| json!(frame), ["FUNCTION", "SOURCE"], cells)
             }
@@ -225,9 +229,9 @@ impl<'a> Asked<'a> {
             Question::Functions => self.show(
                 "functions",
                 &image.functions(),
-                |own| json!({"address": own.address.0, "size": own.size, "name": demangle(&own.name), "symbol": own.name}),
+                |own| json!({"address": own.address.0, "size": own.size, "name": demangle(image.undecorate(&own.name)), "symbol": own.name}),
                 ["ADDRESS", "SIZE", "FUNCTION"],
-                |own| [own.address.to_string(), own.size.to_string(), demangle(&own.name).into_owned()],
+                |own| [own.address.to_string(), own.size.to_string(), demangle(image.undecorate(&own.name)).into_owned()],
             ),
             Question::Units => self.show(
                 "units",

@@ -7,7 +7,7 @@
 use std::fmt;
 
 /// The sizes of `int`, `long` and pointers.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum DataModel {
     /// All three have 32 bits.
     Ilp32,

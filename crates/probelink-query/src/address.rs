@@ -5,6 +5,8 @@ use std::str::FromStr;
 use object::{Object, ObjectSection, SectionFlags};
 use probelink::{Address, Offset};
 
+use crate::object_layout::ObjectLayout;
+
 const XCOFF_TYPES: [(&str, u32); 2] = [("TEXT", 0x20), ("DATA", 0x40)];
 
 /// An address that may need an image to resolve it.
@@ -101,7 +103,7 @@ pub(crate) fn resolve(
         _ => section.name() == Ok(wanted),
     });
     match (found.next(), found.next()) {
-        (Some(section), None) => Ok(Address(section.address()) + offset),
+        (Some(section), None) => Ok(Address(ObjectLayout::of(file).section_address(&section)) + offset),
         (None, _) => Err(AddressError::NoSection(wanted.clone())),
         _ => Err(AddressError::SeveralSections(wanted.clone())),
     }

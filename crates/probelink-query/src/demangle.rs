@@ -109,6 +109,19 @@ pub(crate) fn microsoft_name_only(name: &str) -> Option<String> {
     Some(microsoft_with(name, DemangleFlags::NAME_ONLY)?.replace(", ", ","))
 }
 
+/// Without what i386 Windows adds for a calling convention: `_name`, `_name@8`, `@name@8` or `name@@8`.
+pub(crate) fn undecorate(name: &str) -> &str {
+    if name.starts_with('?') || demangle(name) != name {
+        return name;
+    }
+    let has_size = |(_, size): &(&str, &str)| size.bytes().all(|byte| byte.is_ascii_digit());
+    match name.rsplit_once('@').filter(has_size) {
+        Some((start, _)) if let Some(vectorcall) = start.strip_suffix('@') => vectorcall,
+        Some((start, _)) => start.strip_prefix(['_', '@']).unwrap_or(start),
+        None => name.strip_prefix(['_', '@']).unwrap_or(name),
+    }
+}
+
 /// The readable form of a linkage name, or the name itself if it is not mangled.
 pub fn demangle(name: &str) -> Cow<'_, str> {
     // XCOFF puts a dot before the symbol of a function's code.

@@ -1,5 +1,6 @@
 //! An open image, and all that can be asked of it.
 
+use object::{Architecture, BinaryFormat, Object};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -9,6 +10,7 @@ use probelink::{Address, Offset};
 
 use crate::address::{self, AddressError, AddressSpec};
 use crate::check::{self, CheckOptions, Report};
+use crate::demangle::undecorate;
 use crate::dtrace::{self, DtraceSite};
 use crate::error::{Cause, Error, Fallible};
 use crate::load::Loaded;
@@ -70,9 +72,13 @@ impl Image {
         made.as_ref().map_err(|cause| cause.clone().of(&self.path))
     }
 
-    /// The debug information that queries so far have had to pass over: a file that is missing or of another build.
+    /// What queries so far have had to pass over: a file of debug information that is missing or of another build, or
+    /// pseudo probes that cannot be placed.
     pub fn warnings(&self) -> Vec<String> {
-        let causes = self.cell.with_dependent(|_, loaded| loaded.warnings());
+        let mut causes = self.cell.with_dependent(|_, loaded| loaded.warnings());
+        if let Some(Ok(probes)) = self.pseudo.get() {
+            causes.extend(probes.warnings());
+        }
         causes.iter().map(|cause| format!("{}: {cause}", self.path.display())).collect()
     }
 
@@ -84,6 +90,18 @@ impl Image {
     /// The symbol that covers `address`.
     pub fn symbol(&self, address: Address) -> Option<Symbol> {
         self.cell.with_dependent(|_, loaded| loaded.symbols().at(address))
+    }
+
+    /// `name` without the marks of its calling convention, which only i386 Windows has. It may still be mangled.
+    pub fn undecorate<'n>(&self, name: &'n str) -> &'n str {
+        let decorates = |file: &object::File| {
+            file.architecture() == Architecture::I386 && matches!(file.format(), BinaryFormat::Pe | BinaryFormat::Coff)
+        };
+        if self.cell.with_dependent(|_, loaded| loaded.file.as_ref().is_some_and(decorates)) {
+            undecorate(name)
+        } else {
+            name
+        }
     }
 
     /// The functions in the symbol table, by address.

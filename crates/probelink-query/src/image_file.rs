@@ -7,7 +7,7 @@ use probelink_formats::dxil::Container;
 use probelink_formats::macho::{Cpu, MachO};
 
 use crate::debug::msf::is_pdb;
-use crate::debug::paths::files_in_dsym;
+use crate::debug_file::file_of_bundle;
 use crate::error::{Cause, Error, Fallible};
 use crate::options::OpenOptions;
 use crate::store::{Store, slice_for};
@@ -29,7 +29,7 @@ fn cpu_named(name: Option<&str>) -> Fallible<Option<Cpu>> {
 
 impl<'a> ImageFile<'a> {
     pub fn open(store: &'a Store, path: &Path, options: &OpenOptions) -> Result<Self, Error> {
-        let path = files_in_dsym(path).into_iter().next().unwrap_or_else(|| path.to_owned());
+        let path = file_of_bundle(path);
         let bytes = store.files.map(&path)?;
         let mut image = Self { store, options: options.clone(), bytes, path, file: None, macho: None };
         if !Container::is_one(bytes) && !is_pdb(bytes) {

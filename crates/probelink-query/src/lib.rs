@@ -17,6 +17,7 @@ mod address;
 pub mod btf;
 mod check;
 mod debug;
+mod debug_file;
 mod demangle;
 mod deprecated;
 mod dtrace;
@@ -26,13 +27,17 @@ mod image_file;
 mod load;
 mod model;
 mod notes;
+mod object_layout;
 mod options;
+pub mod profile;
 mod pseudo;
 mod store;
 mod symbols;
 
 pub use address::{AddressError, AddressSpec};
 pub use check::{CheckOptions, Finding, FindingKind, Report, Verdict, verify};
+#[doc(hidden)]
+pub use debug_file::{file_of_bundle, is_debug_file};
 pub use demangle::demangle;
 #[allow(deprecated)]
 pub use deprecated::verify_in_parts;

@@ -25,7 +25,9 @@ struct DebugInfo<'a> {
 pub(crate) struct Loaded<'a> {
     image: ImageFile<'a>,
     symbols: OnceLock<Symbols<'a>>,
-    exported: OnceLock<Symbols<'a>>,
+    /// Those that name frames, where they are not `symbols`.
+    naming: OnceLock<Symbols<'a>>,
+    symbol_warnings: OnceLock<Vec<String>>,
     debug: OnceLock<Fallible<DebugInfo<'a>>>,
 }
 
@@ -44,7 +46,13 @@ impl<'a> Deref for Loaded<'a> {
 impl<'a> Loaded<'a> {
     pub fn open(store: &'a Store, path: &Path, options: &OpenOptions) -> Result<Self, Error> {
         let image = ImageFile::open(store, path, options)?;
-        let loaded = Self { image, symbols: OnceLock::new(), exported: OnceLock::new(), debug: OnceLock::new() };
+        let loaded = Self {
+            image,
+            symbols: OnceLock::new(),
+            naming: OnceLock::new(),
+            symbol_warnings: OnceLock::new(),
+            debug: OnceLock::new(),
+        };
         // Even a shader's functions come from its bitcode, so a fault in that is one of the image.
         if loaded.file.is_none() {
             loaded.debug().map_err(|cause| cause.of(&loaded.path))?;
@@ -60,15 +68,35 @@ impl<'a> Loaded<'a> {
                 |file: &object::File| file.format() == object::BinaryFormat::Elf && file.symbol_table().is_some();
             // If the debug information is damaged, `warnings` says so.
             let others = if self.file.as_ref().is_some_and(is_whole) { None } else { self.debug().ok() };
-            others.and_then(Source::symbols).filter(|others| others.count() > own.count()).unwrap_or(own)
+            let best = others.and_then(Source::symbols).filter(|others| others.count() > own.count()).unwrap_or(own);
+            match &self.file {
+                Some(file) if best.count() == 0 && file.format() == object::BinaryFormat::Pe => self.last_resort(file),
+                _ => best,
+            }
         })
+    }
+
+    /// For a PE that has no symbol table, nor any symbols in its source of lines.
+    fn last_resort(&self, file: &object::File<'a>) -> Symbols<'a> {
+        let mut search = Search { image: self, warnings: Vec::new() };
+        let found = search.symbols_of_pdb(file).transpose().unwrap_or_else(|| Ok(Symbols::of_exports(file)?));
+        let mut warnings = search.warnings;
+        let symbols = found.unwrap_or_else(|cause| {
+            warnings.push(format!("its symbols are not used: {}", cause.0));
+            Symbols::default()
+        });
+        self.symbol_warnings.get_or_init(|| warnings);
+        symbols
     }
 
     /// The symbol that names the outermost frame. In ELF it is one of the image's own, as for llvm-symbolizer: a debug
     /// file also has names with versions, and its DWARF has the rest.
     pub fn naming_symbol(&self, address: Address) -> Option<Symbol> {
         match &self.file {
-            Some(file) if is_stripped_elf(file) => self.exported.get_or_init(|| Symbols::new(file)).at(address),
+            Some(file) if is_stripped_elf(file) => self.naming.get_or_init(|| Symbols::new(file)).at(address),
+            Some(file) if file.kind() == object::ObjectKind::Relocatable => {
+                self.naming.get_or_init(|| Symbols::new(file).only_code()).at(address)
+            }
             _ => self.symbols().at(address),
         }
     }
@@ -91,10 +119,12 @@ impl<'a> Loaded<'a> {
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        match self.debug.get() {
+        let mut warnings = match self.debug.get() {
             Some(Ok(DebugInfo { source, warnings })) => [warnings.clone(), source.warnings()].concat(),
             Some(Err(cause)) => vec![format!("its debug information is not used: {}", cause.0)],
             None => Vec::new(),
-        }
+        };
+        warnings.extend(self.symbol_warnings.get().into_iter().flatten().cloned());
+        warnings
     }
 }

@@ -22,6 +22,8 @@ pub struct OpenOptions {
     pub debug_folders: Vec<PathBuf>,
     /// Do not warn when the file of a `.gnu_debuglink` is nowhere, as is usual for a system's libraries.
     pub expect_missing_debug_files: bool,
+    /// The directory of the files `pseudo_probes` and `pseudo_probe_descs`, which then stand for the image's streams.
+    pub profile_dir: Option<PathBuf>,
 }
 
 impl OpenOptions {

@@ -1,14 +1,17 @@
 //! The symbol table by address, with llvm-symbolizer's choices among aliases and its sizes.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use bstr::ByteSlice;
 use foldhash::HashSet;
+use object::read::{ExportTarget, NameOrOrdinal};
 use object::{BinaryFormat, Object, ObjectSection, ObjectSymbol, SectionFlags, SectionKind, SymbolKind};
 use probelink::Address;
 use probelink_formats::pe::weak_default_of;
 
 use crate::model::Symbol;
+use crate::object_layout::{ObjectLayout, holds_code};
 
 #[derive(Clone, Copy)]
 struct Entry<'a> {
@@ -17,6 +20,8 @@ struct Entry<'a> {
     name: &'a [u8],
     file: Option<&'a [u8]>,
     is_code: bool,
+    /// In the symbol table.
+    position: usize,
 }
 
 /// A function under the name by which pseudo probes know it.
@@ -25,6 +30,8 @@ pub(crate) struct CodeSymbol<'a> {
     pub name: &'a [u8],
     pub address: Address,
     pub size: u64,
+    /// In the symbol table.
+    pub position: usize,
 }
 
 #[derive(Default)]
@@ -34,13 +41,16 @@ pub(crate) struct Symbols<'a> {
     has_underscores: bool,
 }
 
-/// Also true of a section without its bytes, in a file of debug information, and of one that ld64 has left unmarked.
-pub(crate) fn holds_code(section: &object::Section) -> bool {
-    match section.flags() {
-        SectionFlags::Elf { sh_flags, .. } => sh_flags.contains(object::elf::SHF_EXECINSTR),
-        _ => {
-            section.kind() == SectionKind::Text
-                || section.kind() == SectionKind::Unknown && section.segment_name() == Ok(Some("__TEXT"))
+/// For formats without sizes, in which each entry starts with all that is left of its section.
+fn end_at_next_symbol(entries: &mut [Entry]) {
+    for is_code in [true, false] {
+        let mut next = u64::MAX;
+        let mut last = u64::MAX;
+        for entry in entries.iter_mut().rev().filter(|entry| entry.is_code == is_code) {
+            if entry.address != last {
+                next = std::mem::replace(&mut last, entry.address);
+            }
+            entry.size = entry.size.min(next - entry.address);
         }
     }
 }
@@ -48,6 +58,7 @@ pub(crate) fn holds_code(section: &object::Section) -> bool {
 impl<'a> Symbols<'a> {
     pub fn new(file: &object::File<'a>) -> Self {
         let (format, mut entries, mut source) = (file.format(), Vec::new(), None);
+        let layout = ObjectLayout::of(file);
         let has_sizes = matches!(format, BinaryFormat::Elf | BinaryFormat::Xcoff);
         let table = if file.symbols().next().is_some() { file.symbols() } else { file.dynamic_symbols() };
         for symbol in table {
@@ -58,37 +69,52 @@ impl<'a> Symbols<'a> {
             let Some(section) = symbol.section_index().and_then(|index| file.section_by_index(index).ok()) else {
                 continue;
             };
-            let is_mapping_symbol = format == BinaryFormat::Elf && name.starts_with(b"$");
+            let is_code = holds_code(&section);
+            // Marks of code and data, and the assembler's own labels, which stay where the linker may shorten code.
+            let is_mark = format == BinaryFormat::Elf && (name.starts_with(b"$") || is_code && name.starts_with(b".L"));
             let is_loaded = match section.flags() {
                 SectionFlags::Elf { sh_flags, .. } => sh_flags.contains(object::elf::SHF_ALLOC),
                 _ => !matches!(section.kind(), SectionKind::Other | SectionKind::OtherString | SectionKind::Debug),
             };
             if name.is_empty()
-                || is_mapping_symbol
+                || is_mark
                 || !is_loaded
                 || matches!(symbol.kind(), SymbolKind::Section | SymbolKind::File | SymbolKind::Tls)
             {
                 continue;
             }
-            let is_code = holds_code(&section);
             let thumb_bit = u64::from(is_code && file.architecture() == object::Architecture::Arm);
-            let address = symbol.address() & !thumb_bit;
+            let address = layout.symbol_address(&symbol) & !thumb_bit;
             let size = if has_sizes {
                 symbol.size()
             } else {
-                section.address().saturating_add(section.size()).saturating_sub(address)
+                layout.section_address(&section).saturating_add(section.size()).saturating_sub(address)
             };
-            entries.push(Entry { address, size, name, file: source.filter(|_| symbol.is_local()), is_code });
+            let file = source.filter(|_| symbol.is_local());
+            entries.push(Entry { address, size, name, file, is_code, position: symbol.index().0 });
         }
         entries.sort_by_key(|entry| (entry.address, entry.size));
         if !has_sizes {
-            let mut next = u64::MAX;
-            for aliases in entries.chunk_by_mut(|a, b| a.address == b.address).rev() {
-                aliases.iter_mut().for_each(|entry| entry.size = entry.size.min(next - entry.address));
-                next = aliases[0].address;
-            }
+            end_at_next_symbol(&mut entries);
         }
         Self { entries, has_underscores: format == BinaryFormat::MachO }
+    }
+
+    /// What a PE exports by name, for one that has no other symbols.
+    pub fn of_exports(file: &object::File<'a>) -> object::Result<Self> {
+        let mut entries = Vec::new();
+        for export in file.exports()? {
+            let export = export?;
+            let ExportTarget::Address { address } = export.target() else { continue };
+            let NameOrOrdinal::Name(Cow::Borrowed(name)) = export.into_name() else { continue };
+            for section in file.sections().filter(|section| address.wrapping_sub(section.address()) < section.size()) {
+                let size = section.size() - (address - section.address());
+                entries.push(Entry { address, size, name, file: None, is_code: holds_code(&section), position: 0 });
+            }
+        }
+        entries.sort_by_key(|entry| entry.address);
+        end_at_next_symbol(&mut entries);
+        Ok(Self { entries, has_underscores: false })
     }
 
     /// From debug information.
@@ -99,6 +125,7 @@ impl<'a> Symbols<'a> {
             name: name.as_bytes(),
             file: None,
             is_code: true,
+            position: 0,
         };
         let mut entries: Vec<_> = functions.into_iter().map(entry).collect();
         entries.sort_by_key(|entry| entry.address);
@@ -128,6 +155,12 @@ impl<'a> Symbols<'a> {
         (entry.size == 0 || address.0 - entry.address < entry.size).then(|| self.publish(entry))
     }
 
+    /// In an object, data has the addresses of code too.
+    pub fn only_code(mut self) -> Self {
+        self.entries.retain(|entry| entry.is_code);
+        self
+    }
+
     pub fn functions(&self) -> Vec<Symbol> {
         self.entries
             .iter()
@@ -147,7 +180,7 @@ impl<'a> Symbols<'a> {
                 Some(name) => named.insert(name).then_some(name)?,
                 None => entry.name,
             };
-            Some(CodeSymbol { name, address: Address(entry.address), size: entry.size })
+            Some(CodeSymbol { name, address: Address(entry.address), size: entry.size, position: entry.position })
         })
     }
 }

@@ -4,7 +4,7 @@
 
 use std::sync::LazyLock;
 
-use probelink_query::{Address, Image, OpenOptions, btf, demangle};
+use probelink_query::{Address, Image, OpenOptions, btf, demangle, profile};
 
 static FILE: LazyLock<tempfile::NamedTempFile> = LazyLock::new(|| tempfile::NamedTempFile::new().unwrap());
 
@@ -30,5 +30,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             image.variable(address),
         );
         _ = image.dtrace_sites_at(address);
+        let mut samples = profile::Samples::default();
+        samples.add(format!("1\n{address}-{address}:1\n1\n{address}->{address}:1").as_bytes()).unwrap();
+        samples.add(format!("{address} 1").as_bytes()).unwrap();
+        _ = profile::generate(&image, &samples, profile::Options::default());
     }
 });

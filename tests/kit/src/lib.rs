@@ -6,6 +6,7 @@ mod fixture;
 mod installation;
 mod paths;
 mod run;
+mod sample;
 pub mod sites;
 mod target;
 pub mod tools;
@@ -17,6 +18,7 @@ use std::path::Path;
 pub use fixture::Fixture;
 pub use installation::Installation;
 pub use run::{Finished, Run, run, wait};
+pub use sample::{sample, spread_samples};
 pub use target::{Linker, Target};
 pub use work::Work;
 

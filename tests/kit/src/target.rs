@@ -36,6 +36,7 @@ impl Target<'_> {
             "arm" => "armv7-apple-ios9 -marm -static",
             "thumb" => "armv7-apple-ios9 -mthumb -static",
             "elf" => "x86_64-linux-gnu",
+            "elf-arm64" => "aarch64-linux-gnu",
             "elf-big" => "aarch64_be-linux-gnu",
             "coff" => {
                 "x86_64-windows-msvc -mno-incremental-linker-compatible -gno-codeview-command-line \

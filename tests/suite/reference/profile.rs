@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 use object::{Object, ObjectSymbol};
 use probelink::comdat::pseudo::{ByteOrder, Guid, Item, Reader};
 use serde_json::Value;
-use testkit::Linker::{Ld64, Lld};
-use testkit::{Fixture, Target, Work, tools};
+use testkit::Linker::{Ld64, Lld, Zig};
+use testkit::{Fixture, Target, Work, repository, sample, spread_samples, tools};
 
 use crate::pseudo::described;
 use crate::{ARM64, Product, items, section, sorted, text};
@@ -145,6 +145,16 @@ pub fn equals_profgen(work: &Work, case: &str) {
     );
 }
 
+/// Requires our profile of `out` and the file `branches` to be llvm-profgen's, and gives it.
+pub fn profile_of_profgen(work: &Work, case: &str) -> String {
+    let profgen = work.run("llvm-profgen-22").words("--binary=out --unsymbolized-profile=branches");
+    profgen.words("--use-offset=0 --format=text --output=theirs").ok();
+    work.probelink("profile out branches -o ours").ok();
+    let [ours, theirs] = ["ours", "theirs"].map(|name| work.text(name));
+    assert!(ours == theirs, "{case}: {:?}", ours.lines().zip(theirs.lines()).find(|(a, b)| a != b));
+    ours
+}
+
 #[test]
 #[ignore = "needs reference tools"]
 fn llvm_profgen_reads_our_elf_and_pe_images() {
@@ -182,4 +192,112 @@ fn googletest_for_linux_still_passes_its_tests() {
     assert!(work.run(work.path("out")).ok().contains("PASSED"));
     assert!(described(&section(&work.read("out"), ".pseudo_probe_desc").unwrap().1, ByteOrder::Little).len() > 3000);
     equals_profgen(&work, "googletest");
+    // Line tables have only short names, by which llvm-profgen would confuse methods. Without them it uses the symbols.
+    work.run("objcopy").words("--strip-debug out").ok();
+    work.write("branches", spread_samples(&work.read("out"), &work.probelink("list out").ok()));
+    assert!(profile_of_profgen(&work, "googletest").lines().count() > 50_000);
+}
+
+#[test]
+#[ignore = "needs reference tools"]
+fn static_initialisers_of_one_name_keep_their_own_probes() {
+    let work = Work::default();
+    let values = ["make(1)", "make(1) ? make(2) + 1 : 3", "make(1)", "make(make(5))", "make(1) ? make(2) + 1 : 3"];
+    let mut objects = Vec::new();
+    for (index, value) in values.iter().enumerate() {
+        work.write("same.cpp", format!("int make(int); static int unused = {value}; int own{index};"));
+        objects.push(format!("{index}.o"));
+        let compiler = Target("arm64-23").compiler().inside(work.path(""));
+        compiler.words("-g -fpseudo-probe-for-profiling same.cpp -o").arg(&objects[index]).ok();
+    }
+    work.write("main.cpp", "int make(int x) { return x; } int main() {}");
+    ARM64.compiler().inside(work.path("")).arg("main.cpp").ok();
+    work.write("order", "3.o:__GLOBAL__sub_I_same.cpp\n1.o:__GLOBAL__sub_I_same.cpp\n");
+    let cases = [(Lld, "--icf=all"), (Lld, "-order_file order"), (Ld64, "-order_file order"), (Ld64, ""), (Zig, "")];
+    for (linker, flags) in cases {
+        work.link(linker, ARM64, flags).arg("main.o").args(&objects).ok();
+        let image = work.read("out");
+        let listing = work.json("list out");
+        let calls = items(&listing["pseudo_probes"]).iter().filter(|probe| probe["kind"] == "direct-call");
+        let instruction = |probe: &Value| {
+            let offset = probe["address"].as_u64().unwrap() - 0x1_0000_0000;
+            u32::from_le_bytes(*image[offset as usize..].first_chunk().unwrap())
+        };
+        // B or BL.
+        let is_call: Vec<bool> = calls.map(|probe| instruction(probe) & 0x7c00_0000 == 0x1400_0000).collect();
+        assert_eq!(is_call, [true; 8], "{linker:?} {flags}");
+    }
+}
+
+#[test]
+#[ignore = "needs reference tools"]
+fn an_image_that_bolt_has_rewritten_is_refused_as_that() {
+    let work = Work::with([repository("examples/collatz/collatz.c")]);
+    work.probelink("wrap clang-22 -O2 -g -fpseudo-probe-for-profiling -Wl,--emit-relocs collatz.c -o out").ok();
+    work.run("llvm-bolt-22").words("out -o rewritten").ok();
+    for command in ["list", "check"] {
+        work.probelink(command).arg("rewritten").refuses(&["BOLT has rewritten its pseudo probes"]);
+    }
+}
+
+#[test]
+#[ignore = "needs reference tools"]
+fn streams_and_symbols_may_be_outside_the_image() {
+    let work = Work::with([repository("examples/collatz/collatz.c")]);
+    let compile = |target, flags| {
+        Target(target)
+            .compiler()
+            .inside(work.path(""))
+            .words("-g -fpseudo-probe-for-profiling collatz.c")
+            .words(flags)
+            .ok()
+    };
+    let of = |image: &str, flags: &str| work.probelink("profile").arg(image).words("branches -o -").words(flags);
+
+    compile("coff", "-gcodeview -gdwarf");
+    let link = || work.probelink("link --linker lld-link-22 -- /entry:main /subsystem:console /out:out collatz.o");
+    link().arg("/debug:dwarf").ok();
+    sample(&work, "out");
+    let wanted = of("out", "").ok();
+    for flags in ["-gcodeview -gdwarf", "-gcodeview"] {
+        compile("coff", flags);
+        link().arg("/debug").ok();
+        assert_eq!(of("out", "").ok(), wanted, "{flags}");
+    }
+    std::fs::remove_file(work.path("out.pdb")).unwrap();
+    of("out", "").refuses(&["out.pdb is not found", "no symbol says where its pseudo probes are"]);
+
+    // Later compilers put the streams into a segment that linkers leave out.
+    compile("arm64-23", "");
+    work.link(Lld, ARM64, "collatz.o").ok();
+    sample(&work, "out");
+    let wanted = of("out", "").ok();
+    assert!(wanted.contains("chain_length:") && wanted.contains(" chain_length:299\n"), "{wanted}");
+    let mut object = work.read("collatz.o");
+    while let Some(at) = object.windows(14).position(|name| name == b"__PSEUDO_PROBE") {
+        object[at..at + 14].copy_from_slice(b"__LLVM\0\0\0\0\0\0\0\0");
+    }
+    work.write("collatz.o", object);
+    let link = |flags| work.link(Lld, ARM64, flags).arg("collatz.o").env("PROBELINK_PROFILE_DIR", "streams").ok();
+    link("");
+    sample(&work, "out");
+    of("out", "").refuses(&["it has no pseudo probes"]);
+    work.probelink("check out --require-pseudo-probes").refuses(&["it has no pseudo probes"]);
+    assert_eq!(of("out", "--profile-dir streams").ok(), wanted);
+    work.probelink("check out --require-pseudo-probes --profile-dir streams").ok();
+    of("out", "--profile-dir .").refuses(&[". has no file pseudo_probes"]);
+
+    work.run("dsymutil-22").arg("out").ok();
+    for name in ["pseudo_probes", "pseudo_probe_descs"] {
+        let stream = work.read(&format!("streams/{name}"));
+        // dsymutil joins the streams of all objects, and so repeats what they share.
+        work.write(&format!("out.dSYM/Contents/Resources/Profiling/{name}-arm64"), stream.repeat(2));
+    }
+    work.run("llvm-strip-22").arg("out").ok();
+    for image in ["out", "out.dSYM"] {
+        assert_eq!(of(image, "").ok(), wanted, "{image}");
+        work.probelink("check --require-pseudo-probes").arg(image).ok();
+    }
+    link("-headerpad 1000");
+    of("out", "").refuses(&["UUID does not match"]);
 }

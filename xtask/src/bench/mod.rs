@@ -13,7 +13,7 @@ use probelink::Reader;
 use probelink_files::Files;
 use rayon::prelude::*;
 use testkit::sites::{self, Shape};
-use testkit::{Installation, Run, Work, files_in, repository, run, tools, windows};
+use testkit::{Installation, Run, Work, files_in, repository, run, spread_samples, tools, windows};
 
 use crate::workspace::{built, cargo};
 use crate::{dist, install};
@@ -182,6 +182,19 @@ impl Bench {
         self.symbolizing(name, &self.work.path("elf"), 1)
     }
 
+    fn profiling(&self, name: &str) -> Result<()> {
+        let here = |command: Run| command.inside(self.work.path(""));
+        // With line tables alone, llvm-profgen would confuse methods of one name.
+        here(probelink("wrap clang++-22 -fuse-ld=lld -Wl,-S -o elf")).args(tools::objects("gtest-elf")).text()?;
+        let listing = here(probelink("list elf")).text()?;
+        self.work.write("samples", spread_samples(&self.work.read("elf"), &listing));
+        let peer = run("llvm-profgen-22").words("--binary=elf --unsymbolized-profile=samples --use-offset=0");
+        let peer = here(peer.words("--format=text --output=peer"));
+        compare(name, self.rounds, here(probelink("profile elf samples -o ours")), peer)?;
+        ensure!(self.work.read("ours") == self.work.read("peer"), "the two profiles differ");
+        Ok(())
+    }
+
     fn more_sites(&self, name: &str, shapes: [Shape; 2]) -> Result<()> {
         let [large, small] = shapes.map(|shape| {
             let directory = format!("{}x{}", shape.objects, shape.functions);
@@ -255,6 +268,7 @@ const ROWS: &[Row] = &[
     ("50,000 addresses, Mach-O: against llvm-symbolizer", Bench::symbolizing_macho),
     ("50,000 addresses, ELF: against llvm-symbolizer", Bench::symbolizing_elf),
     ("50,000 addresses, PDB: against llvm-symbolizer", Bench::symbolizing_pdb),
+    ("A profile of googletest: against llvm-profgen", Bench::profiling),
     ("Scaling, 10,000 objects: against 1,000", |bench, name| {
         bench.more_sites(name, [shape(10_000, 10, 1), shape(1000, 10, 1)])
     }),

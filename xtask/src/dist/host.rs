@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use testkit::{Work, repository, run, tools};
 
+use crate::dist::dlltool;
 use crate::workspace::{built, cargo};
 
 pub const PACKAGES: &str = "-p probelink-cli -p probelink-plugin -p probelink-c";
@@ -89,6 +90,7 @@ impl Host {
             System::Windows => {
                 flags.extend([
                     format!("-L{}", start_files(&directory)?.display()),
+                    format!("-Cdlltool={}", dlltool::install(&directory)?.display()),
                     "-Clink-arg=-Wl,--no-insert-timestamp".into(),
                 ]);
                 ("build", self.triple.to_owned())

@@ -1,5 +1,6 @@
 //! The archives and wheels of a release, in the `dist` directory of the build directory.
 
+pub mod dlltool;
 mod host;
 mod pack;
 mod tree;

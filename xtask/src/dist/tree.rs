@@ -128,7 +128,9 @@ impl Tree<'_> {
     fn add_documents(&self) -> Result<()> {
         let copy = || run("cp").arg("-R").inside(repository(""));
         copy().words("README.md LICENSE-MIT LICENSE-APACHE docs").arg(&self.root).text()?;
-        for example in ["examples/shop", "examples/lld-host", "examples/phases", "examples/smoke.py"] {
+        for example in
+            ["examples/shop", "examples/collatz", "examples/lld-host", "examples/phases", "examples/smoke.py"]
+        {
             copy().arg(example).arg(self.place(example)?).text()?;
         }
         Ok(())

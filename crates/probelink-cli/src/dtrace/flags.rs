@@ -33,6 +33,8 @@ pub struct Flags {
     pub preprocessor: Option<OsString>,
     /// In their order, which matters to `-D` and `-U`.
     pub preprocessor_flags: Vec<OsString>,
+    /// For ELF, take what only SystemTap's `dtrace` takes. No flag sets it.
+    pub is_lenient: bool,
 }
 
 impl Flags {

@@ -1,9 +1,10 @@
 //! `probelink dtrace`
 
-mod flags;
+pub mod flags;
 mod next;
 mod object;
 mod preprocess;
+pub mod reading;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -12,12 +13,13 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Result, bail, ensure};
 use flags::{Flags, USAGE};
-use probelink::dtrace::provider::{Branch, Providers, System, header_of_branches};
-use probelink_files::{At, read_text, read_text_from, without_mark, write_whole};
+use probelink::dtrace::provider::{System, header_of_branches};
+use probelink_files::{At, read_text, read_text_from, write_whole};
+use reading::Reading;
 
 use crate::dtrace::flags::is_standard_input;
 use crate::options::refuse_overwrite;
-use crate::output::{Out, report_error, warn};
+use crate::output::{Out, report_error};
 use crate::tool::{become_command, name_of};
 
 #[derive(clap::Args)]
@@ -31,61 +33,6 @@ pub struct Arguments {
 /// A build that runs us under the name `dtrace` expects SystemTap's, unless it is on a Mac.
 fn stands_in_for_systemtap() -> bool {
     !cfg!(target_vendor = "apple") && name_of(probelink_files::os::invoked_as()) == "dtrace"
-}
-
-/// The provider files, as one system sees them.
-struct Reading {
-    providers: Result<Providers>,
-    /// What the preprocessor said.
-    messages: Vec<u8>,
-}
-
-impl Reading {
-    fn of(flags: &Flags, texts: &[Vec<u8>], system: System) -> Result<Self> {
-        let mut whole = String::new();
-        let mut messages = Vec::new();
-        for (source, text) in flags.sources.iter().zip(texts) {
-            let mut text = text.clone();
-            if flags.preprocess {
-                let run = preprocess::run(flags, system, source, &text)?;
-                messages.extend(run.messages);
-                match run.text {
-                    Ok(preprocessed) => text = preprocessed,
-                    Err(error) => return Ok(Self { providers: Err(error), messages }),
-                }
-            }
-            if !whole.is_empty() {
-                whole += &format!("\n# 1 {:?}\n", source.to_string_lossy());
-            }
-            whole += &String::from_utf8_lossy(without_mark(&text));
-        }
-        let name = flags.sources[0].to_string_lossy();
-        let mut providers = Providers::parse(&name, &whole);
-        if providers.is_err()
-            && system == System::Elf
-            && stands_in_for_systemtap()
-            && let Ok(lenient) = Providers::parse_as_systemtap(&name, &whole)
-            && !lenient.is_empty()
-        {
-            providers = Ok(lenient);
-        }
-        Ok(Self { providers: providers.map_err(Into::into), messages })
-    }
-
-    fn is_useful(&self) -> bool {
-        self.providers.as_ref().is_ok_and(|providers| !providers.is_empty())
-    }
-
-    /// With `-C`, a file may suit one system and not the other, whose builds then stop at the header.
-    fn branch(&self, system: &str) -> Branch<'_> {
-        match &self.providers {
-            Ok(providers) => Branch::Providers(providers),
-            Err(error) => {
-                warn(format_args!("the header will not compile for {system}: {error:#}"));
-                Branch::Refused(format!("{error:#}"))
-            }
-        }
-    }
 }
 
 /// The readings for Apple's systems and for ELF. One is at fault only if the other has a provider.
@@ -154,7 +101,7 @@ pub fn run(arguments: &Arguments, out: &mut Out) -> Result<ExitCode> {
     if let Some(next) = next::for_arguments(&arguments.flags) {
         return become_command(Command::new(next).args(&arguments.flags));
     }
-    match Flags::parse(&arguments.flags) {
+    match Flags::parse(&arguments.flags).map(|flags| Flags { is_lenient: stands_in_for_systemtap(), ..flags }) {
         Err(message) => return misuse(message),
         Ok(Flags { help: true, .. }) => out.write_all(USAGE.as_bytes())?,
         Ok(Flags { version: true, .. }) => writeln!(out, "dtrace: probelink {}", env!("CARGO_PKG_VERSION"))?,

@@ -195,12 +195,19 @@ pub struct Listing<'p> {
     pub sites: Vec<SiteEntry>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub pseudo_probes: Vec<PseudoEntry<'p>>,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub unplaced_records: usize,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 impl<'p> Listing<'p> {
     pub fn at(image: &'p Image, address: Address) -> Result<Self, probelink_query::Error> {
         let sites = image.dtrace_sites_at(address)?.into_iter().map(Into::into).collect();
-        Ok(Self { sites, pseudo_probes: image.pseudo_probes()?.at(address).map(Into::into).collect() })
+        let pseudo_probes = image.pseudo_probes()?.at(address).map(Into::into).collect();
+        Ok(Self { sites, pseudo_probes, unplaced_records: 0 })
     }
 
     pub fn print(&self, out: &mut Out) -> io::Result<()> {

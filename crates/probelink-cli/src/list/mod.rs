@@ -1,6 +1,7 @@
 //! `probelink list`
 
 pub mod entries;
+pub mod objects;
 
 use std::collections::BTreeSet;
 use std::io::Write;
@@ -8,14 +9,10 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use entries::{Listing, Part, PseudoEntry, SiteEntry};
-use object::Object as _;
-use probelink::comdat::pseudo::ByteOrder;
-use probelink::dtrace::display_name;
-use probelink::{Object, Reader, SiteKind};
-use probelink_files::{At, Files};
-use probelink_formats::macho::MachO;
-use probelink_formats::{FileKind, FormatError, stapsdt};
-use probelink_query::{Image, PseudoProbes};
+use objects::{ObjectProbes, is_linked};
+use probelink::SiteKind;
+use probelink_files::Files;
+use probelink_query::{Image, PseudoProbes, file_of_bundle, is_debug_file};
 
 use crate::options::{ImageFlags, slices};
 use crate::output::{Out, count, json, warn};
@@ -44,60 +41,17 @@ impl Arguments {
 #[derive(Default)]
 struct Contents {
     images: Vec<(Part, Image)>,
+    is_debug_file: bool,
     object_sites: Vec<SiteEntry>,
     object_probes: Vec<(Part, PseudoProbes)>,
-}
-
-fn sites_of(object: &Object, part: &Part) -> Vec<SiteEntry> {
-    let mut sites: Vec<_> = object.sites().iter().collect();
-    sites.sort_by_key(|site| (site.piece, site.branch.start));
-    let entries = sites.into_iter().map(|site| SiteEntry {
-        part: part.clone(),
-        provider: site.symbol.provider().to_owned(),
-        probe: display_name(site.symbol.probe()),
-        function: String::from_utf8_lossy(site.function.strip_prefix(b"_").unwrap_or(site.function)).into_owned(),
-        kind: site.symbol.kind().name(),
-        address: site.branch.start.0,
-        args: site.symbol.arguments(),
-        flow: Some(site.branch.flow.name()),
-        origin: None,
-        source: None,
-    });
-    entries.collect()
-}
-
-fn notes_of(bytes: &[u8], part: &Part) -> Result<Vec<SiteEntry>, FormatError> {
-    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-    let entries = stapsdt::of_object(&object::File::parse(bytes)?)?.into_iter().map(|site| SiteEntry {
-        part: part.clone(),
-        provider: text(site.note.provider),
-        probe: text(site.note.probe),
-        function: text(site.function),
-        kind: SiteKind::Probe.name(),
-        address: site.offset.0,
-        args: site.note.argument_types(),
-        flow: None,
-        origin: None,
-        source: None,
-    });
-    Ok(entries.collect())
 }
 
 impl Contents {
     fn add(&mut self, arguments: &Arguments, files: &Files, arch: Option<String>, bytes: &[u8]) -> Result<()> {
         let path = &arguments.file;
-        let is_image = match FileKind::of(bytes) {
-            FileKind::MachO => !MachO::parse(bytes).at(path)?.is_object(),
-            FileKind::Elf => {
-                object::File::parse(bytes).map_err(FormatError::from).at(path)?.kind()
-                    != object::ObjectKind::Relocatable
-            }
-            FileKind::Pe | FileKind::Xcoff => true,
-            FileKind::Archive | FileKind::Coff | FileKind::CoffBig | FileKind::Bitcode => false,
-            _ => bail!("{}: not an object, an archive or an image", path.display()),
-        };
-        if is_image {
+        if is_linked(path, bytes)? {
             let flags = ImageFlags { arch: arch.clone().or(arguments.flags.arch.clone()), ..arguments.flags.clone() };
+            self.is_debug_file = is_debug_file(bytes);
             self.images.push((Part { arch, object: None }, flags.open(path)?));
             return Ok(());
         }
@@ -106,42 +60,53 @@ impl Contents {
         }
         for member in files.members(path, bytes)? {
             let part = Part { arch: arch.clone(), object: Some(member.label.clone()) };
-            if FileKind::of(member.bytes) == FileKind::Elf {
-                self.object_sites.extend(notes_of(member.bytes, &part).at(member.label.as_ref())?);
+            let ObjectProbes { sites, pseudo } = ObjectProbes::of(&member, &part)?;
+            for warning in pseudo.warnings() {
+                warn(format_args!("{}: {warning}", member.label));
             }
-            let Some(object) = Reader::new().scan(&member.label, member.bytes)? else { continue };
-            let is_big_endian = object::File::parse(member.bytes).is_ok_and(|file| !file.is_little_endian());
-            let order = if is_big_endian { ByteOrder::Big } else { ByteOrder::Little };
-            self.object_sites.extend(sites_of(&object, &part));
-            self.object_probes.push((part, PseudoProbes::of_object(&object, order)?));
+            self.object_sites.extend(sites);
+            self.object_probes.push((part, pseudo));
         }
         Ok(())
     }
 }
 
-fn summary(listing: &Listing) -> String {
+fn summary(listing: &Listing, is_debug_file: bool) -> String {
     let probes: BTreeSet<_> = listing.sites.iter().map(|site| (&site.provider, &site.probe)).collect();
     let sites = |kind: SiteKind| {
         count(listing.sites.iter().filter(|site| site.kind == kind.name()).count(), &format!("{} site", kind.name()))
     };
-    let dtrace =
-        format!("{}: {}, {}", count(probes.len(), "probe"), sites(SiteKind::Probe), sites(SiteKind::IsEnabled));
-    match (probes.len(), listing.pseudo_probes.len()) {
-        (0, 0) => "no probes".to_owned(),
-        (_, 0) => dtrace,
-        (0, pseudo) => count(pseudo, "pseudo probe"),
-        (_, pseudo) => format!("{dtrace}; {}", count(pseudo, "pseudo probe")),
+    let mut parts = Vec::new();
+    if !probes.is_empty() {
+        let (fired, tested) = (sites(SiteKind::Probe), sites(SiteKind::IsEnabled));
+        parts.push(format!("{}: {fired}, {tested}", count(probes.len(), "probe")));
+    }
+    if !listing.pseudo_probes.is_empty() {
+        parts.push(count(listing.pseudo_probes.len(), "pseudo probe"));
+    }
+    if listing.unplaced_records > 0 {
+        parts.push(format!(
+            "{} without a symbol to place it by",
+            count(listing.unplaced_records, "pseudo-probe record")
+        ));
+    }
+    match (parts.is_empty(), is_debug_file) {
+        (false, _) => parts.join("; "),
+        (true, true) => "a file of debug information; its image has the probes".to_owned(),
+        (true, false) => "no probes".to_owned(),
     }
 }
 
 pub fn run(arguments: &Arguments, out: &mut Out) -> Result<()> {
     let (path, files, mut contents) = (&arguments.file, Files::default(), Contents::default());
-    for (arch, bytes) in
-        slices(path, files.map(path)?, arguments.flags.arch.as_deref().or(arguments.flags.default_arch.as_deref()))?
-    {
+    for (arch, bytes) in slices(
+        path,
+        files.map(&file_of_bundle(path))?,
+        arguments.flags.arch.as_deref().or(arguments.flags.default_arch.as_deref()),
+    )? {
         contents.add(arguments, &files, arch, bytes)?;
     }
-    let mut listing = Listing { sites: contents.object_sites, pseudo_probes: Vec::new() };
+    let mut listing = Listing { sites: contents.object_sites, ..Listing::default() };
     let mut pseudo: Vec<_> = contents.object_probes.iter().map(|(part, probes)| (part, probes)).collect();
     for (part, image) in &contents.images {
         for site in image.dtrace_sites()? {
@@ -156,14 +121,11 @@ pub fn run(arguments: &Arguments, out: &mut Out) -> Result<()> {
             entry.part = part.clone();
             entry
         }));
-        if probes.unplaced_records() > 0 {
-            let records = count(probes.unplaced_records(), "pseudo-probe record");
-            warn(format_args!("{}: {records} left out, for functions that the symbol table lacks", path.display()));
-        }
+        listing.unplaced_records += probes.unplaced_records();
     }
     if arguments.json {
         return Ok(json(out, &listing)?);
     }
     listing.print(out)?;
-    Ok(writeln!(out, "{}", summary(&listing))?)
+    Ok(writeln!(out, "{}", summary(&listing, contents.is_debug_file))?)
 }

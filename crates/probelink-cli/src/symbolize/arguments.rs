@@ -20,6 +20,9 @@ pub struct Arguments {
     /// Take addresses as distances from the image's base
     #[arg(long)]
     pub(crate) relative_address: bool,
+    /// For code that has no line, give the last line before it in its function
+    #[arg(long)]
+    pub(crate) skip_line_zero: bool,
     /// The image with this build id, in a directory of debug files
     #[arg(long, value_name = "HEX", conflicts_with = "obj")]
     pub(crate) build_id: Option<String>,

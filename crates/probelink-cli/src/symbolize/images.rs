@@ -8,13 +8,13 @@ use foldhash::{HashMap, HashSet};
 use probelink::Offset;
 use probelink_files::path_of;
 use probelink_formats::macho::Cpu;
-use probelink_query::{Address, AddressSpec, Frame, Image, Location, OpenOptions};
+use probelink_query::{Address, AddressSpec, Image, Location, OpenOptions};
 
 use crate::list::entries::Listing;
 use crate::output::warn;
 use crate::query::{length, resolve};
 use crate::symbolize::arguments::Arguments;
-use crate::symbolize::print::{Answer, Finding, Style};
+use crate::symbolize::print::{Answer, Finding, Shown, Style};
 use crate::symbolize::request::{Kind, Request};
 
 /// Each image is opened once, however many lines name it and however they spell its path.
@@ -108,19 +108,30 @@ impl<'a> Images<'a> {
         let (finding, probes) = found.unwrap_or_else(|_| match request.kind {
             Kind::Data => (Finding::Data(None, None), None),
             Kind::Frame => (Finding::Locals(Vec::new()), None),
-            Kind::Code => (Finding::Code(vec![Frame::default()]), None),
+            Kind::Code => (Finding::Code(vec![Shown::default()]), None),
         });
         Answer { module, address, finding, probes, error }
     }
 }
 
-fn frames(arguments: &Arguments, image: &Image, address: Address, with_inlines: bool) -> Result<Vec<Frame>> {
+fn frames(arguments: &Arguments, image: &Image, address: Address, with_inlines: bool) -> Result<Vec<Shown>> {
     let style = arguments.format.output_style;
     let is_short = arguments.format.functions == "short";
     let mut frames =
         if style == Style::Llvm && !is_short { image.frames(address)? } else { image.detailed_frames(address)? };
     for frame in frames.iter_mut().filter(|_| is_short) {
         frame.function = frame.declaration.name.take();
+    }
+    for frame in frames.iter_mut().filter(|_| arguments.format.functions != "linkage") {
+        // Then only the debug information is asked, and not the symbol table.
+        if frame.declaration.location.is_none() {
+            frame.declaration.address = None;
+        }
+    }
+    for name in frames.iter_mut().filter_map(|frame| frame.function.as_mut()) {
+        if !arguments.format.no_demangle && image.undecorate(name) != name {
+            *name = image.undecorate(name).to_owned();
+        }
     }
     let kept = if with_inlines { frames.len() } else { 1 };
     if let Some(outermost) = frames.split_off(kept).pop() {
@@ -132,7 +143,21 @@ fn frames(arguments: &Arguments, image: &Image, address: Address, with_inlines: 
             frames[0].declaration.address = outermost.declaration.address;
         }
     }
-    Ok(frames)
+    let mut shown: Vec<Shown> = frames.into_iter().map(|frame| Shown { frame, is_approximate: false }).collect();
+    let innermost = &mut shown[0];
+    if arguments.skip_line_zero
+        && innermost.frame.location.as_ref().is_some_and(|location| location.line == 0)
+        && let Some(earlier) = last_line_before(image, address)?
+    {
+        innermost.frame.location = Some(earlier);
+        innermost.is_approximate = true;
+    }
+    Ok(shown)
+}
+
+fn last_line_before(image: &Image, address: Address) -> Result<Option<Location>> {
+    let Some(function) = image.symbol(address) else { return Ok(None) };
+    Ok(image.lines(function.address..address)?.into_iter().map(|row| row.location).rfind(|location| location.line != 0))
 }
 
 fn by_address(arguments: &Arguments, image: &Image, kind: Kind, address: Address) -> Result<Finding> {
@@ -140,7 +165,10 @@ fn by_address(arguments: &Arguments, image: &Image, kind: Kind, address: Address
         Kind::Code => Finding::Code(frames(arguments, image, address, !arguments.no_inlines)?),
         Kind::Frame => Finding::Locals(image.locals(address)?),
         Kind::Data => {
-            let symbol = image.symbol(address);
+            let mut symbol = image.symbol(address);
+            if let Some(symbol) = symbol.as_mut().filter(|_| !arguments.format.no_demangle) {
+                symbol.name = image.undecorate(&symbol.name).to_owned();
+            }
             let declared = image.variable(symbol.as_ref().map_or(address, |symbol| symbol.address))?;
             let declared = declared.or_else(|| symbol.as_ref()?.file.as_deref().map(Location::in_file));
             Finding::Data(symbol, declared)

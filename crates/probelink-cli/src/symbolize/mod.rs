@@ -12,9 +12,10 @@ use anyhow::{Context, Result, ensure};
 use images::Images;
 use print::{Printer, Style};
 use probelink_files::{check_text, without_mark};
+use serde_json::json;
 pub use spelling::{LLVM_NAME, respell};
 
-use crate::output::{self, Out, report_error, warn};
+use crate::output::{Out, report_error, warn};
 pub use crate::symbolize::arguments::Arguments;
 
 const MAX_LINE: u64 = 64 << 10;
@@ -30,7 +31,8 @@ fn respond(
     text: &mut Vec<u8>,
     out: &mut Out,
 ) -> Result<()> {
-    let style = images.arguments.format.output_style;
+    let format = &images.arguments.format;
+    let style = format.output_style;
     let mut order: Vec<usize> = (0..lines.len()).collect();
     order.sort_unstable_by_key(|&index| (lines[index].len(), lines[index]));
     let mut answers = vec![(0..0, None); lines.len()];
@@ -38,7 +40,7 @@ fn respond(
     for index in order {
         let (start, answer) = (text.len(), images.answer(lines[index]));
         match style {
-            Style::Json => output::json(text, &printer.json(&answer))?,
+            Style::Json => format.write_json(&printer.json(&answer), text)?,
             _ => printer.text(&answer, text)?,
         }
         // A blank line still gets an answer, since a program at the other end of a pipe waits for one.
@@ -91,13 +93,22 @@ fn serve(images: &mut Images, printer: &mut Printer, out: &mut Out) -> Result<()
 
 pub fn run(arguments: &Arguments, out: &mut Out) -> Result<()> {
     let default = arguments.obj.clone().or(arguments.build_id.as_ref().map(|id| format!("BUILDID:{id}").into()));
-    let mut images = Images::new(arguments, default.as_deref())?;
+    let mut images = match Images::new(arguments, default.as_deref()) {
+        // A program that reads JSON learns of it in a record, as from llvm-symbolizer.
+        Err(error) if arguments.format.output_style == Style::Json => {
+            let module = default.as_ref().map(|path| path.to_string_lossy());
+            let record = json!({"Address": "0x0", "Error": {"Message": format!("{error:#}")}, "ModuleName": module});
+            _ = arguments.format.write_json(&record, out);
+            return Err(error);
+        }
+        images => images?,
+    };
     let (mut printer, lines) =
         (Printer::new(&arguments.format), arguments.requests.iter().map(|word| word.as_encoded_bytes()));
     if arguments.requests.is_empty() {
         serve(&mut images, &mut printer, out)?;
     } else if arguments.format.output_style == Style::Json {
-        output::json(out, &lines.map(|line| printer.json(&images.answer(line))).collect::<Vec<_>>())?;
+        arguments.format.write_json(&lines.map(|line| printer.json(&images.answer(line))).collect(), out)?;
     } else {
         respond(&mut images, &mut printer, &lines.collect::<Vec<_>>(), &mut Vec::new(), out)?;
     }

@@ -25,7 +25,7 @@ pub struct Format {
     pub output_style: Style,
     /// Show linkage names as they are
     #[arg(long, overrides_with = "demangle")]
-    no_demangle: bool,
+    pub no_demangle: bool,
     #[arg(short = 'C', long, hide = true)]
     demangle: bool,
     /// Show the address before each answer
@@ -43,12 +43,20 @@ pub struct Format {
     pub functions: String,
 }
 
+/// A frame as it is shown.
+#[derive(Default)]
+pub struct Shown {
+    pub frame: Frame,
+    /// Its line is that of earlier code, under `--skip-line-zero`.
+    pub is_approximate: bool,
+}
+
 pub enum Finding {
-    Code(Vec<Frame>),
+    Code(Vec<Shown>),
     Data(Option<Symbol>, Option<Location>),
     Locals(Vec<Local>),
     /// The place of each symbol of this name.
-    Named(String, Vec<Frame>),
+    Named(String, Vec<Shown>),
 }
 
 pub struct Answer<'a> {
@@ -66,6 +74,10 @@ pub struct Printer<'f> {
 }
 
 impl Format {
+    pub fn write_json(&self, value: &Value, out: &mut impl Write) -> io::Result<()> {
+        if self.pretty_print { writeln!(out, "{value:#}") } else { crate::output::json(out, value) }
+    }
+
     fn file<'l>(&self, location: &'l Location) -> &'l str {
         self.basenames.then(|| location.file.rsplit(['/', '\\']).next()).flatten().unwrap_or(&location.file)
     }
@@ -112,8 +124,8 @@ impl<'f> Printer<'f> {
         &self.readable[index]
     }
 
-    fn frame(&mut self, frame: &Frame, inlined_by: bool, out: &mut Vec<u8>) -> io::Result<()> {
-        let format = self.format;
+    fn frame(&mut self, shown: &Shown, inlined_by: bool, out: &mut Vec<u8>) -> io::Result<()> {
+        let (format, frame) = (self.format, &shown.frame);
         if format.functions != "none" {
             let [before, after] = [if inlined_by { " (inlined by) " } else { "" }, " at "];
             let [before, after] = if format.pretty_print { [before, after] } else { ["", "\n"] };
@@ -124,10 +136,11 @@ impl<'f> Printer<'f> {
             .location
             .as_ref()
             .map_or(("??", 0, 0, 0), |at| (format.file(at), at.line, at.column, at.discriminator));
+        let remark = if shown.is_approximate { " (approximate)" } else { "" };
         match (format.output_style, discriminator) {
-            (Style::Llvm, _) => writeln!(out, "{file}:{line}:{column}"),
-            (_, 0) => writeln!(out, "{file}:{line}"),
-            _ => writeln!(out, "{file}:{line} (discriminator {discriminator})"),
+            (Style::Llvm, _) => writeln!(out, "{file}:{line}:{column}{remark}"),
+            (_, 0) => writeln!(out, "{file}:{line}{remark}"),
+            _ => writeln!(out, "{file}:{line}{remark} (discriminator {discriminator})"),
         }
     }
 
@@ -149,16 +162,16 @@ impl<'f> Printer<'f> {
                 writeln!(out, "{}\n{start} {size}\n{place}", self.name(name))?;
             }
         }
-        if let Some(Listing { sites, pseudo_probes }) = &answer.probes {
+        if let Some(Listing { sites, pseudo_probes, .. }) = &answer.probes {
             sites.iter().try_for_each(|site| writeln!(out, "  dtrace {} {}", site.kind, site.signature()))?;
             pseudo_probes.iter().try_for_each(|probe| writeln!(out, "  pseudo {} {}", probe.kind(), probe.stack()))?;
         }
         if self.format.output_style == Style::Llvm { out.write_all(b"\n") } else { Ok(()) }
     }
 
-    fn json_frame(&mut self, frame: &Frame) -> Value {
+    fn json_frame(&mut self, Shown { frame, is_approximate }: &Shown) -> Value {
         let (format, at, start) = (self.format, frame.location.as_ref(), frame.declaration.location.as_ref());
-        json!({
+        let mut value = json!({
             "Column": at.map_or(0, |at| at.column),
             "Discriminator": at.map_or(0, |at| at.discriminator),
             "FileName": at.map_or("", |at| format.file(at)),
@@ -167,7 +180,11 @@ impl<'f> Printer<'f> {
             "StartAddress": frame.declaration.address.map(|address| address.to_string()).unwrap_or_default(),
             "StartFileName": start.map_or("", |at| format.file(at)),
             "StartLine": start.map_or(0, |at| at.line),
-        })
+        });
+        if *is_approximate {
+            value["Approximate"] = true.into();
+        }
+        value
     }
 
     pub fn json(&mut self, answer: &Answer) -> Value {

@@ -7,7 +7,7 @@ pub const LLVM_NAME: &str = "llvm-symbolizer";
 
 /// Long flags that clients write with one dash.
 const LONG: &str = "addresses adjust-vma basenames default-arch demangle dsym-hint dwp exe functions inlines inlining \
-    no-demangle no-inlines obj output-style pretty-print print-address relative-address use-symbol-table";
+    no-demangle no-inlines obj output-style pretty-print print-address relative-address skip-line-zero use-symbol-table";
 /// Flags that may end in `=true` or `=false`, each with what `=false` means.
 const SWITCHES: [(&str, Option<&str>); 7] = [
     ("demangle", Some("--no-demangle")),
@@ -19,7 +19,8 @@ const SWITCHES: [(&str, Option<&str>); 7] = [
     ("relative-address", None),
 ];
 /// Flags that ask for what is done anyway, or that only tune llvm-symbolizer.
-const WITHOUT_EFFECT: &str = "cache-size color dia no-debuginfod no-untag-addresses untag-addresses use-symbol-table";
+const WITHOUT_EFFECT: &str =
+    "cache-size color dia disable-gsym no-debuginfod no-untag-addresses untag-addresses use-symbol-table";
 
 fn is_in(list: &str, name: &str) -> bool {
     list.split_whitespace().any(|known| known == name)

@@ -3,7 +3,7 @@
 use probelink::comdat::pseudo::ByteOrder;
 use probelink::dtrace::Symbol;
 use probelink::section_names::{MACHO_DESCRIPTORS, MACHO_RECORDS, MACHO_SEGMENT};
-use probelink::{Fate, GeneratedIndex, Object, ObjectId, Options, Pass, Patch, Placed, Plan, Streams};
+use probelink::{Fate, GeneratedIndex, Object, ObjectId, Options, Pass, Patch, PieceId, Placed, Plan, Streams};
 use probelink_files::{At, map_private};
 use probelink_formats::FormatError;
 use probelink_formats::macho::{ImageEditor, MachO, SectionUpdate};
@@ -107,8 +107,15 @@ impl<'a> Filler<'_, 'a> {
         streams.descriptors.extend(supplied.stream);
         let objects = (0..).map(ObjectId).zip(objects);
         let records = objects.flat_map(|(id, object)| object.record_pieces().map(move |piece| id.piece(piece)));
-        let record_count = records.filter(|&piece| plan.fates()[piece] == Fate::Kept).count();
-        CompleteStreams { streams, record_count, warnings: supplied.warnings }
+        let mut kept: Vec<PieceId> = records.filter(|&piece| plan.fates()[piece] == Fate::Kept).collect();
+        // Readers match the records of static functions of one name to their symbols by order. ld64 sorts its symbols.
+        if self.command.linker == MachOLinker::Ld64 {
+            let piece = |id: PieceId| &self.ledger.object(id.object)[id.piece];
+            let place = |record: PieceId| self.ledger.place(record.object.piece(piece(record).parent?));
+            kept.sort_by_cached_key(|&record| place(record).map(|place| place.address));
+            streams.records = kept.iter().flat_map(|&record| piece(record).contents).copied().collect();
+        }
+        CompleteStreams { streams, record_count: kept.len(), warnings: supplied.warnings }
     }
 
     /// The streams that belong in the image. Linkers leave out those that are in segment `__LLVM`.
@@ -133,7 +140,7 @@ impl<'a> Filler<'_, 'a> {
             let output = self.command.invocation.output.display();
             let message = format!("{output}: there is no space to add the descriptors that are missing");
             in_image.warnings.push(Warning::new(WarningKind::MissingDescriptor, message));
-            in_image.streams = plan.streams();
+            in_image.streams.descriptors = plan.streams().descriptors;
         }
         Ok(Some(in_image))
     }

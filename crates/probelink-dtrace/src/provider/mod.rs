@@ -15,11 +15,13 @@ mod model;
 mod notes;
 mod parse;
 mod prelude;
+mod signature;
 mod source;
 mod system;
 mod systemtap;
 mod types;
 
+pub use signature::{Keeper, Signature};
 pub use source::SourceError;
 
 pub use crate::provider::model::{Branch, Providers, System};

@@ -62,6 +62,8 @@ pub enum Branch<'p> {
 pub(crate) enum Passing {
     /// Converted to this C type.
     Integer(String),
+    /// Of a type that the file does not declare.
+    Unknown,
     Pointer,
     Boolean,
     Float,
@@ -78,6 +80,18 @@ impl Passing {
             "float" => Self::Float,
             "double" | "long double" => Self::Double,
             _ => Self::Integer(name.to_owned()),
+        }
+    }
+
+    /// The integer type that a tracer sees.
+    pub fn traced_type(&self) -> &str {
+        match self {
+            Self::Integer(name) => name,
+            Self::Unknown => "long long",
+            Self::Pointer => "unsigned long",
+            Self::Boolean => "unsigned char",
+            Self::Float => "unsigned",
+            Self::Double | Self::Record => "unsigned long long",
         }
     }
 }

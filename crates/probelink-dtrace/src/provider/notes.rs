@@ -15,27 +15,16 @@ use crate::provider::model::{Passing, Probe, Providers};
 use crate::provider::prelude::PRELUDE;
 
 /// What tracers read of a probe.
-const MAX_ARGUMENTS: usize = 12;
+pub(super) const MAX_ARGUMENTS: usize = 12;
 /// What i386 can spare in any function.
 const SPARE_REGISTERS: usize = 4;
 
 impl Passing {
-    /// The integer type that a tracer sees.
-    fn traced_type(&self) -> &str {
-        match self {
-            Self::Integer(name) => name,
-            Self::Pointer => "unsigned long",
-            Self::Boolean => "unsigned char",
-            Self::Float => "unsigned",
-            Self::Double | Self::Record => "unsigned long long",
-        }
-    }
-
-    /// An expression of that type.
+    /// An expression of the type that a tracer sees.
     fn conversion(&self, value: &str) -> String {
         let traced = self.traced_type();
         match self {
-            Self::Integer(_) => format!("probelink_sdt_integer({traced}, {value})"),
+            Self::Integer(_) | Self::Unknown => format!("probelink_sdt_integer({traced}, {value})"),
             Self::Pointer => format!("probelink_sdt_pointer({traced}, {value})"),
             Self::Boolean => format!("probelink_sdt_boolean({traced}, {value})"),
             Self::Float => format!("probelink_sdt_real({traced}, float, {value})"),

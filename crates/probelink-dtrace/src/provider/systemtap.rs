@@ -5,7 +5,7 @@
 
 use crate::lexer::{self, Cursor, Kind, Parsed, Token};
 use crate::names::display_name;
-use crate::provider::model::{Parameter, Probe, Provider, Providers};
+use crate::provider::model::{Parameter, Passing, Probe, Provider, Providers};
 use crate::provider::source::{Source, SourceError};
 use crate::provider::types::Types;
 
@@ -80,7 +80,7 @@ fn parameter(cursor: &mut Cursor, types: &mut Types) -> Parsed<Parameter> {
     while words.peek().at < cursor.peek().at {
         is_pointer |= matches!(words.advance().text, "*" | "[");
     }
-    // What is not known gets a type that holds any integer.
     let stand_in = lexer::tokenize(if is_pointer { "void *" } else { "long long" })?;
-    types.parameter(&mut Cursor::new(&stand_in))
+    let parameter = types.parameter(&mut Cursor::new(&stand_in))?;
+    Ok(if is_pointer { parameter } else { Parameter { passing: Passing::Unknown, ..parameter } })
 }

@@ -11,9 +11,14 @@ use probelink_formats::macho::MachO;
 use probelink_formats::{FileKind, FormatError};
 pub use verdict::{CheckOptions, Finding, FindingKind, Report, Verdict};
 
+use crate::debug_file::is_debug_file;
+
 /// Judges the probes of a thin Mach-O, ELF or PE image. It is [`Image::check`](crate::Image::check) without the list of
 /// sites, and quick enough to follow every link.
 pub fn verify(image: &[u8], options: CheckOptions) -> Result<Verdict, FormatError> {
+    if is_debug_file(image) {
+        return Err(FormatError::new("a file of debug information, which has no code; check its image"));
+    }
     let kind = FileKind::of(image);
     let macho = (kind == FileKind::MachO).then(|| MachO::parse(image)).transpose()?;
     let is_linked = match kind {

@@ -8,7 +8,7 @@ use probelink_formats::macho::MachO;
 
 use crate::check::verdict::{CheckOptions, FindingKind, Verdict};
 use crate::error::{Cause, Fallible};
-use crate::pseudo::{OLD_ENCODING, Streams};
+use crate::pseudo::Streams;
 use crate::symbols::{CodeSymbol, Symbols};
 
 /// The functions that have one kind of fault. A bare link can have thousands, so each kind makes one finding.
@@ -91,7 +91,7 @@ fn read_records(streams: &Streams, mentioned: &mut HashSet<Guid>, verdict: &mut 
         });
         verdict.pseudo_probes += probes;
         let (Some(record), Some(root)) = (record.map_err(|error| Cause(format!("records: {error}")))?, root) else {
-            return if is_old { Err(Cause::new(OLD_ENCODING)) } else { Ok(summaries) };
+            return if is_old { Err(streams.old_encoding()) } else { Ok(summaries) };
         };
         verdict.pseudo_probe_records += 1;
         summaries.push(Summary { owner: record.owner, root, reach });
@@ -134,7 +134,7 @@ impl<'s> Described<'s> {
 }
 
 fn try_check(file: &object::File, macho: Option<&MachO>, options: CheckOptions, verdict: &mut Verdict) -> Fallible<()> {
-    let streams = Streams::of(file)?;
+    let streams = Streams::inside(file)?;
     if streams.records.is_empty() && streams.descriptors.is_empty() {
         return Ok(());
     }

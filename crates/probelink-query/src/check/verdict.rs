@@ -36,6 +36,28 @@ pub enum FindingKind {
     Argument,
 }
 
+impl FindingKind {
+    /// Its name in `probelink check --json`, which no release changes.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::TooManyDofs => "too-many-dofs",
+            Self::Dof => "dof",
+            Self::Site => "site",
+            Self::UnboundSymbol => "unbound-symbol",
+            Self::File => "file",
+            Self::Signature => "signature",
+            Self::TooManyArguments => "too-many-arguments",
+            Self::PseudoProbe => "pseudo-probe",
+            Self::Descriptor => "descriptor",
+            Self::Note => "note",
+            Self::SiteOffset => "site-offset",
+            Self::Semaphore => "semaphore",
+            Self::Folded => "folded",
+            Self::Argument => "argument",
+        }
+    }
+}
+
 /// Something that is wrong with an image, or may be.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]

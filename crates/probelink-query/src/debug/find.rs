@@ -5,7 +5,7 @@ use probelink_files::{directory_of, path_of};
 use probelink_formats::macho::MachO;
 
 use crate::debug::dwarf::{DebugMap, Module, SplitPlaces};
-use crate::debug::paths::{by_build_id, debug_folders, files_in_dsym};
+use crate::debug::paths::{by_build_id, debug_folders, dsym_bundles, files_in_dsym};
 use crate::debug::pdb::Pdb;
 use crate::debug::search::Search;
 use crate::debug::shader::Shader;
@@ -13,6 +13,7 @@ use crate::debug::source::{Nothing, Source};
 use crate::error::{Cause, Fallible};
 use crate::image_file::ImageFile;
 use crate::store::slice_for;
+use crate::symbols::Symbols;
 
 type Found<'a> = Option<Box<dyn Source<'a> + 'a>>;
 
@@ -36,6 +37,14 @@ impl<'a> Search<'_, 'a> {
         Ok(found.unwrap_or(Box::new(Nothing)))
     }
 
+    /// For a PE whose lines are in DWARF and which has no symbol table, as `lld-link /debug` leaves one.
+    pub fn symbols_of_pdb(&mut self, file: &object::File<'a>) -> Fallible<Option<Symbols<'a>>> {
+        let Some(entry) = file.pdb_info()?.filter(|_| file.section_by_name(".debug_info").is_some()) else {
+            return Ok(None);
+        };
+        Ok(self.pdb(file, &entry)?.and_then(|pdb| pdb.symbols()))
+    }
+
     fn dwarf_of(image: &ImageFile<'a>, file: object::File<'a>) -> Fallible<Box<dyn Source<'a> + 'a>> {
         let module = Module::load(&file, image.store, split_places(image))?;
         Ok(Box::new(module.ok_or_else(|| Cause::new("it has no DWARF"))?.with_symbols_of(file)))
@@ -43,12 +52,7 @@ impl<'a> Search<'_, 'a> {
 
     fn dsym_or_debug_map(&mut self, file: &object::File<'a>, macho: &MachO<'a>) -> Found<'a> {
         let image = self.image;
-        let mut bundles = Vec::from_iter(image.options.dsym.clone());
-        if bundles.is_empty() {
-            // Beside the image, or beside the .app or .framework that holds it.
-            let holders = image.path.ancestors().skip(1).take(3).filter(|path| path.extension().is_some());
-            bundles.extend([&*image.path].into_iter().chain(holders).map(|path| path.with_added_extension("dSYM")));
-        }
+        let bundles = dsym_bundles(&image.path, image.options.dsym.as_deref());
         let missing = image.options.dsym.as_ref().map(|path| format!("{} is no dSYM", path.display()));
         let dsym =
             self.first(bundles.iter().flat_map(|bundle| files_in_dsym(bundle)).collect(), missing, |_, bytes| {

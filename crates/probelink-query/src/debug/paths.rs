@@ -15,6 +15,20 @@ pub(crate) fn files_in_dsym(path: &Path) -> Vec<PathBuf> {
     files
 }
 
+/// Where the dSYM of the Mach-O file `image` may be, unless it is `named`.
+pub(crate) fn dsym_bundles(image: &Path, named: Option<&Path>) -> Vec<PathBuf> {
+    let path = named.unwrap_or(image);
+    if let Some(bundle) = path.ancestors().nth(4).filter(|bundle| path.starts_with(bundle.join(DWARF_DIRECTORY))) {
+        return vec![bundle.to_owned()];
+    }
+    if named.is_some() {
+        return vec![path.to_owned()];
+    }
+    // Beside the image, or beside the .app or .framework that holds it.
+    let holders = image.ancestors().skip(1).take(3).filter(|path| path.extension().is_some());
+    [image].into_iter().chain(holders).map(|path| path.with_added_extension("dSYM")).collect()
+}
+
 pub(crate) fn debug_folders(named: &[PathBuf]) -> Vec<PathBuf> {
     if named.is_empty() { vec![SYSTEM_DIRECTORY.into()] } else { named.to_vec() }
 }

@@ -21,6 +21,19 @@ fn each_host_has_an_archive_a_wheel_and_their_checksums() {
     }
 }
 
+/// Such a path would keep two checkouts of one commit from giving the same bytes.
+#[test]
+#[ignore = "needs reference tools"]
+fn no_archive_holds_the_path_of_its_build() {
+    let path = dist().canonicalize().unwrap().with_file_name("hosts").display().to_string();
+    for archive in ["x86_64-linux.tar.gz", "aarch64-macos.tar.gz", "x86_64-windows.zip"] {
+        // dlltool spells a path with underscores.
+        let pattern = path.replace(|letter: char| !letter.is_ascii_alphanumeric(), ".");
+        let found = unpacked(archive).run("grep").args(["-rl", &pattern, "."]).finish();
+        assert_eq!((found.code, found.stdout.as_str()), (Some(1), ""), "{archive}");
+    }
+}
+
 #[test]
 #[ignore = "needs reference tools"]
 fn the_linux_programs_need_only_glibc_2_17() {

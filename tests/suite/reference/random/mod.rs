@@ -6,6 +6,7 @@ pub mod dtrace;
 mod firing;
 mod notes;
 mod observer;
+pub mod profile;
 mod program;
 pub mod pseudo;
 

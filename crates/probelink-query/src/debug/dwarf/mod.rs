@@ -5,6 +5,7 @@ mod locals;
 mod map;
 mod module;
 mod reader;
+mod relocate;
 mod split;
 
 pub(super) use map::DebugMap;

@@ -7,17 +7,19 @@ use addr2line::{LookupContinuation, LookupResult};
 use bstr::ByteSlice;
 use foldhash::HashMap;
 use gimli::{AttributeValue, DebugInfoOffset, EndianSlice, SectionId, UnitOffset};
-use object::{BinaryFormat, Object, ObjectSection, ObjectSymbol, RelocationKind, RelocationTarget};
+use object::{BinaryFormat, Object, ObjectSection};
 use probelink::{Address, Offset};
 
 use crate::debug::dwarf::lines::LineTable;
 use crate::debug::dwarf::reader::{MAX_REFERENCES, Reader, UnitRef, endian_of};
+use crate::debug::dwarf::relocate;
 use crate::debug::dwarf::split::{SplitFiles, SplitPlaces, SplitUnit};
 use crate::debug::source::{File, Source};
 use crate::error::Fallible;
 use crate::model::{Declaration, Frame, Local, Location, Row, Unit};
+use crate::object_layout::{ObjectLayout, holds_code};
 use crate::store::Store;
-use crate::symbols::{Symbols, holds_code};
+use crate::symbols::Symbols;
 
 type Context<'a> = addr2line::Context<Reader<'a>>;
 
@@ -42,33 +44,23 @@ pub(crate) struct Module<'a> {
     separate_file: Option<object::File<'a>>,
 }
 
-fn section_data<'a>(file: &object::File<'a>, id: SectionId, store: &'a Store) -> Fallible<&'a [u8]> {
+fn section_data<'a>(
+    file: &object::File<'a>,
+    layout: &ObjectLayout,
+    id: SectionId,
+    store: &'a Store,
+) -> Fallible<&'a [u8]> {
     let name = if file.format() == BinaryFormat::Xcoff { id.xcoff_name() } else { Some(id.name()) };
     let Some(section) = name.and_then(|name| file.section_by_name(name)) else { return Ok(&[]) };
-    let mut data = section.uncompressed_data()?;
-    // Other formats leave the value in place; an ELF object keeps it in the relocation.
-    for (offset, relocation) in section.relocations().filter(|_| file.format() == BinaryFormat::Elf) {
-        let RelocationTarget::Symbol(symbol) = relocation.target() else { continue };
-        let value = file.symbol_by_index(symbol)?.address().wrapping_add_signed(relocation.addend());
-        let size = usize::from(relocation.size() / 8).min(8);
-        let field = data.to_mut().get_mut(offset as usize..).and_then(|rest| rest.get_mut(..size));
-        if let (Some(field), RelocationKind::Absolute, false) =
-            (field, relocation.kind(), relocation.has_implicit_addend())
-        {
-            field.copy_from_slice(&value.to_le_bytes()[..size]);
-            if !file.is_little_endian() {
-                field.reverse();
-            }
-        }
-    }
-    Ok(store.keep(data))
+    Ok(store.keep(relocate::contents(file, layout, &section)?))
 }
 
 impl<'a> Module<'a> {
     /// The DWARF of `file`, if it has any.
     pub fn load(file: &object::File<'a>, store: &'a Store, places: SplitPlaces) -> Fallible<Option<Self>> {
+        let layout = ObjectLayout::of(file);
         let mut dwarf = gimli::Dwarf::load(|id| {
-            section_data(file, id, store).map(|bytes| EndianSlice::new(bytes, endian_of(file)))
+            section_data(file, &layout, id, store).map(|bytes| EndianSlice::new(bytes, endian_of(file)))
         })?;
         dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
         let mut units = Vec::new();
@@ -76,12 +68,15 @@ impl<'a> Module<'a> {
         while let Some(header) = headers.next()? {
             units.push(LazyUnit { header, unit: OnceLock::new(), lines: OnceLock::new(), split: OnceLock::new() });
         }
-        let code = file.sections().filter(holds_code);
+        let extent = |section: object::Section| {
+            let start = layout.section_address(&section);
+            start..start.saturating_add(section.size())
+        };
         let module = Self {
             dwarf: Arc::new(dwarf),
             contexts: Mutex::default(),
             units,
-            code: code.map(|section| section.address()..section.address().saturating_add(section.size())).collect(),
+            code: file.sections().filter(holds_code).map(extent).collect(),
             variables: OnceLock::new(),
             split_files: SplitFiles::new(store, places),
             skeletons: OnceLock::new(),

@@ -1,0 +1,102 @@
+//! Where an image's two streams are: in the image, or in the two files that dsymutil and `--profile-dir` write.
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use object::{BinaryFormat, Object, ObjectSection};
+use probelink::comdat::pseudo::ByteOrder;
+use probelink::section_names::{DESCRIPTORS, MACHO_DESCRIPTORS, MACHO_RECORDS, RECORDS};
+use probelink_formats::macho::MachO;
+
+use crate::debug::paths::{dsym_bundles, files_in_dsym};
+use crate::error::{Cause, Fallible};
+use crate::image_file::ImageFile;
+use crate::store::slice_for;
+
+const IN_DSYM: &str = "Contents/Resources/Profiling";
+
+/// The two streams of an image, uncompressed.
+pub(crate) struct Streams<'a> {
+    pub records: Cow<'a, [u8]>,
+    pub descriptors: Cow<'a, [u8]>,
+    pub order: ByteOrder,
+    pub is_from_bolt: bool,
+}
+
+impl<'a> Streams<'a> {
+    /// Those in the file itself, which are empty if it has none.
+    pub fn inside(file: &object::File<'a>) -> Fallible<Self> {
+        let is_macho = file.format() == BinaryFormat::MachO;
+        let read = |name| file.section_by_name(name).map_or(Ok(Cow::default()), |section| section.uncompressed_data());
+        Ok(Self {
+            records: read(if is_macho { MACHO_RECORDS } else { RECORDS })?,
+            descriptors: read(if is_macho { MACHO_DESCRIPTORS } else { DESCRIPTORS })?,
+            order: byte_order(file),
+            is_from_bolt: file.section_by_name(".note.bolt_info").is_some(),
+        })
+    }
+
+    /// Those of the directory that the user has named, else the image's own, else its dSYM's.
+    pub fn find(image: &ImageFile<'a>, file: &object::File<'a>) -> Fallible<Option<Self>> {
+        if let Some(directory) = &image.options.profile_dir {
+            let found = Self::in_directory(image, file, directory)?;
+            return found.map(Some).ok_or_else(|| Cause(format!("{} has no file pseudo_probes", directory.display())));
+        }
+        // A dSYM has the headers of the image's sections, and none of their bytes.
+        if !image.macho.as_ref().is_some_and(MachO::is_dsym) {
+            let own = Self::inside(file)?;
+            if !own.records.is_empty() {
+                return Ok(Some(own));
+            }
+        }
+        let Some(macho) = &image.macho else { return Ok(None) };
+        for bundle in dsym_bundles(&image.path, image.options.dsym.as_deref()) {
+            if let Some(found) = Self::in_directory(image, file, &bundle.join(IN_DSYM))? {
+                require_same_build(image, file, macho, &bundle)?;
+                return Ok(Some(found));
+            }
+        }
+        Ok(None)
+    }
+
+    /// For a universal file, each name ends in its slice's.
+    fn in_directory(image: &ImageFile<'a>, file: &object::File, directory: &Path) -> Fallible<Option<Self>> {
+        let of_slice = image.macho.as_ref().map(|macho| format!("-{}", macho.cpu()));
+        for suffix in of_slice.into_iter().chain([String::new()]) {
+            let records = directory.join(format!("pseudo_probes{suffix}"));
+            if records.exists() {
+                return Ok(Some(Self {
+                    records: image.store.files.map(&records)?.into(),
+                    descriptors: image.store.files.map(&directory.join(format!("pseudo_probe_descs{suffix}")))?.into(),
+                    order: byte_order(file),
+                    is_from_bolt: false,
+                }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Why records that hold addresses are refused. Their distances run on from one record to the next, and nothing
+    /// marks where a record of the newer encoding starts.
+    pub fn old_encoding(&self) -> Cause {
+        Cause::new(if self.is_from_bolt {
+            "BOLT has rewritten its pseudo probes, into an encoding that cannot be read; use the image that BOLT was given"
+        } else {
+            "its pseudo probes are in the encoding of clang 14 and before, which cannot be read or pruned; use clang 16 or later"
+        })
+    }
+}
+
+fn byte_order(file: &object::File) -> ByteOrder {
+    if file.is_little_endian() { ByteOrder::Little } else { ByteOrder::Big }
+}
+
+fn require_same_build(image: &ImageFile, file: &object::File, macho: &MachO, bundle: &Path) -> Fallible<()> {
+    for path in files_in_dsym(bundle) {
+        let dwarf = object::File::parse(slice_for(image.store.files.map(&path)?, Some(macho.cpu()))?)?;
+        if dwarf.mach_uuid()? == file.mach_uuid()? {
+            return Ok(());
+        }
+    }
+    Err(Cause(format!("the pseudo probes in {} cannot be used: its UUID does not match the image's", bundle.display())))
+}
