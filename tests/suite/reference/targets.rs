@@ -206,3 +206,12 @@ fn an_image_that_is_missing_gets_a_json_record() {
     });
     assert_eq!(ours, theirs);
 }
+
+#[test]
+#[ignore = "needs reference tools"]
+fn type_units_do_not_hide_the_lines_of_an_object() {
+    let work = Work::default();
+    work.write("main.cpp", "struct Pair { int a, b; };\nint sum(Pair pair) { return pair.a + pair.b; }\n");
+    work.run("gcc").words("-g -fdebug-types-section -c main.cpp").ok();
+    assert_eq!(work.probelink("symbolize -s -e main.o --output-style=GNU 0").ok(), "sum(Pair)\nmain.cpp:2\n");
+}

@@ -1,9 +1,10 @@
 //! How often each probe was passed, and where each call went. For ranges and branches the rules are llvm-profgen's.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use probelink::comdat::pseudo::{Guid, ProbeKind};
 use probelink::{Address, Offset};
 
+use crate::profile::blocks;
 use crate::profile::names::Names;
 use crate::profile::samples::{Edge, Hit, Readings, Samples};
 use crate::pseudo::{Function, FunctionIndex, Placed, PseudoProbes};
@@ -57,11 +58,17 @@ impl RunningSum {
         self.sum_of(|address| address < end)
     }
 
-    /// The count of the first address from `start` to before `end` that has one.
-    fn first_between(&self, start: Address, end: Address) -> Option<u128> {
-        let &(address, _) = self.0.get(self.0.partition_point(|&(address, _)| address < start))?;
-        (address < end).then(|| self.up_to(address) - self.before(address))
+    /// The highest count of any one address from `start` to before `end`.
+    fn highest_between(&self, start: Address, end: Address) -> u128 {
+        let later = &self.0[self.0.partition_point(|&(address, _)| address < start)..];
+        let inside = later.iter().take_while(|&&(address, _)| address < end);
+        inside.map(|&(address, _)| self.up_to(address) - self.before(address)).max().unwrap_or(0)
     }
+}
+
+struct Block {
+    start: Address,
+    count: u128,
 }
 
 /// The samples at the image's own addresses.
@@ -132,37 +139,39 @@ impl<'p> Counts<'p> {
         !node.is_repeat && self.reached.contains(&node.function) && self.reached_sources.contains(&node.root)
     }
 
-    /// Each probe about which the samples say something, with its count.
-    pub fn of_probes(&self) -> Vec<(&'p Placed, u128)> {
-        let counted: Vec<&Placed> = self.probes.placed().iter().filter(|placed| self.is_counted(placed)).collect();
-        let blocks: Vec<Address> = counted
-            .iter()
-            .filter(|placed| placed.probe.kind == ProbeKind::Block)
-            .map(|placed| placed.address)
-            .collect();
+    /// Each probe about which the samples say something, with its count. `code` is the image, if it has its code.
+    pub fn of_probes(&self, code: Option<&object::File>) -> Vec<(&'p Placed, u128)> {
+        let mut blocks: HashMap<FunctionIndex, Vec<Block>> = HashMap::default();
         let mut counts = Vec::new();
-        for placed in counted {
+        for placed in self.probes.placed().iter().filter(|placed| self.is_counted(placed)) {
             let index = self.probes.node(placed.node).function;
             let function = &self.probes.functions()[index.0];
-            let in_ranges = self.range_starts.up_to(placed.address) - self.range_ends.before(placed.address);
-            let count = in_ranges + self.hits_of(placed.address, function, &blocks);
-            if count > 0 || self.sampled.contains(&index) && placed.address < function.end() {
-                counts.push((placed, count));
+            let is_inside = placed.address < function.end();
+            let blocks = blocks.entry(index).or_insert_with(|| self.blocks_of(function, code));
+            let block = blocks[..blocks.partition_point(|block| block.start <= placed.address)].last();
+            let of_hits = block.filter(|_| is_inside).map_or(0, |block| block.count);
+            let of_ranges = self.range_starts.up_to(placed.address) - self.range_ends.before(placed.address);
+            if of_hits + of_ranges > 0 || is_inside && self.sampled.contains(&index) {
+                counts.push((placed, of_hits + of_ranges));
             }
         }
         counts
     }
 
-    /// Each instruction of a block runs as often as the others, so any that has hits can stand for the probe's own.
-    /// `blocks` are the addresses of the probes of blocks.
-    fn hits_of(&self, probe: Address, function: &Function, blocks: &[Address]) -> u128 {
-        let later = blocks.partition_point(|&block| block <= probe);
-        let end = blocks.get(later).map_or(function.end(), |&next| next.min(function.end()));
-        let block = blocks[..later].last().map_or(function.start, |&block| block.max(function.start));
-        // The prologue comes before the first probe.
-        let earlier = blocks[..blocks.partition_point(|&other| other < block)].last();
-        let start = if earlier.is_some_and(|&other| other >= function.start) { block } else { function.start };
-        self.hits.first_between(probe, end).or(self.hits.first_between(start, probe)).unwrap_or(0)
+    /// A sampler passes over many instructions, so each block counts as its hottest one. Without hits there are none.
+    fn blocks_of(&self, function: &Function, code: Option<&object::File>) -> Vec<Block> {
+        if self.hits.before(function.end()) == self.hits.before(function.start) {
+            return Vec::new();
+        }
+        let inside = self.probes.placed_from(function.start).take_while(|placed| placed.address < function.end());
+        let of_blocks = inside.filter(|placed| placed.probe.kind == ProbeKind::Block);
+        let starts = blocks::starts(code, function, &Vec::from_iter(of_blocks.map(|placed| placed.address)));
+        let ends = starts.iter().copied().skip(1).chain([function.end()]);
+        starts
+            .iter()
+            .zip(ends)
+            .map(|(&start, end)| Block { start, count: self.hits.highest_between(start, end) })
+            .collect()
     }
 
     /// The probe of the call at `address`: one for each function that is folded there.

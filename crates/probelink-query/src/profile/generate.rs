@@ -3,6 +3,7 @@
 use object::{BinaryFormat, Object, ObjectSegment};
 use probelink::{Address, Offset};
 
+use crate::debug_file::is_debug_file;
 use crate::error::{Cause, Error, Fallible};
 use crate::image::Image;
 use crate::load::Loaded;
@@ -55,7 +56,7 @@ fn convert(image: &Loaded, probes: &PseudoProbes, samples: &Samples, options: Op
     let counts = Counts::new(probes, &names, samples, slide);
 
     let mut tree = Tree::new(probes);
-    for (probe, count) in counts.of_probes() {
+    for (probe, count) in counts.of_probes(Some(file).filter(|_| !is_debug_file(image.bytes))) {
         tree.add_count(probe, count);
     }
     for branch in &counts.branches {

@@ -1,8 +1,9 @@
 //! The pseudo probes of a linked image, at the addresses of its symbols.
 
+use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
 use object::BinaryFormat;
-use probelink::comdat::pseudo::Reader;
+use probelink::comdat::pseudo::{Guid, Reader};
 
 use crate::demangle::microsoft_name_only;
 use crate::error::{Cause, Fallible};
@@ -15,11 +16,20 @@ use crate::symbols::CodeSymbol;
 /// which the second follows. Where two share a name in the source, they stay unplaced.
 fn static_functions<'d>(image: &Loaded, streams: &'d Streams) -> Fallible<Vec<CodeSymbol<'d>>> {
     let mut mangled: HashMap<String, Vec<&[u8]>> = HashMap::default();
+    let mut owners = HashSet::default();
+    let mut reader = Reader::new(&streams.records, streams.order);
+    while let Some(record) = reader.record(|_| {}).map_err(|error| Cause(format!("records: {error}")))? {
+        owners.insert(record.owner);
+    }
+    for symbol in image.symbols().code() {
+        owners.remove(&Guid::of(symbol.name));
+    }
     let mut reader = Reader::new(&streams.descriptors, streams.order);
-    let known: HashSet<&[u8]> = image.symbols().code().map(|symbol| symbol.name).collect();
     while let Some(descriptor) = reader.descriptor().map_err(|error| Cause(format!("descriptors: {error}")))? {
-        if !known.contains(descriptor.name)
-            && let Some(name) = str::from_utf8(descriptor.name).ok().and_then(microsoft_name_only)
+        // The suffix that makes a static function's name unique is no part of the mangling.
+        let without_suffix = descriptor.name.split_once_str(".__uniq.").map_or(descriptor.name, |parts| parts.0);
+        if owners.remove(&descriptor.key.guid)
+            && let Some(name) = microsoft_name_only(&without_suffix.to_str_lossy())
         {
             mangled.entry(name).or_default().push(descriptor.name);
         }

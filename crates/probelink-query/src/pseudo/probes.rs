@@ -263,9 +263,12 @@ impl PseudoProbes {
         &self.probes
     }
 
+    pub(crate) fn placed_from(&self, start: Address) -> impl Iterator<Item = &Placed> {
+        self.probes[self.probes.partition_point(|placed| placed.address < start)..].iter()
+    }
+
     pub(crate) fn placed_at(&self, address: Address) -> impl Iterator<Item = &Placed> {
-        let from = &self.probes[self.probes.partition_point(|placed| placed.address < address)..];
-        from.iter().take_while(move |placed| placed.address == address)
+        self.placed_from(address).take_while(move |placed| placed.address == address)
     }
 
     fn name(&self, node: NodeIndex) -> Option<&str> {

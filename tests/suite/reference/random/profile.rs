@@ -89,7 +89,8 @@ fn random_profiles_are_those_of_llvm_profgen() {
         let work = Work::default();
         write_program(&work, random);
         let gc = some_of(random, &["--gc-sections"]);
-        let pe = format!("/opt:{} /entry:main /subsystem:console /out:out", random.choice(["ref", "noref"]).unwrap());
+        let pe =
+            format!("/opt:{},noicf /entry:main /subsystem:console /out:out", random.choice(["ref", "noref"]).unwrap());
         for (target, link) in [
             ("elf", format!("ld.lld-22 -- {gc} -e main -o out")),
             ("elf", format!("ld.bfd -- {gc} -e main -o out")),
@@ -100,7 +101,8 @@ fn random_profiles_are_those_of_llvm_profgen() {
             let level = random.choice(["-O0", "-O1", "-O2", "-Os", "-O3"]).unwrap();
             let lto = random.choice(["", "", "-flto=thin", "-flto"]).filter(|_| link.contains("lld")).unwrap_or("");
             let others = some_of(random, &["-ffunction-sections", "-fdebug-info-for-profiling"]);
-            let flags = format!("-gdwarf -g {level} {lto} {others}");
+            let codeview = if target == "coff" { "-gcodeview" } else { "" };
+            let flags = format!("-gdwarf {codeview} -g {level} {lto} {others}");
             let case = format!("seed {seed}: {target} {flags}, {link}");
             compiler(&work, Target(target), &flags).words("main.cpp other.cpp").ok();
             work.probelink("link --linker").words(&link).words("main.o other.o").ok();
@@ -113,10 +115,34 @@ fn random_profiles_are_those_of_llvm_profgen() {
                 profile_of_profgen(&work, &case);
                 compared += 1;
             }
-            assert!(work.text("ours").contains("\nmain:") || work.text("ours").starts_with("main:"), "{case}");
+            let wanted = work.text("theirs");
+            // With every instruction counted, plain addresses give the same but for the targets of calls.
+            let plain = work.probelink("profile out addresses -o -").ok();
+            assert_eq!(first_difference(&plain, &wanted), None, "{case}");
+            assert!(wanted.lines().any(|line| line.starts_with("main:")), "{case}");
+            if target == "coff" {
+                // The same code, with its symbols only in a PDB.
+                let symbols = work.run("llvm-nm-22").words("-j out").ok();
+                let statics =
+                    Vec::from_iter(symbols.lines().filter_map(|name| name.strip_prefix('?')?.split_once(".__uniq.")));
+                let with_pdb = link.replace("/debug:dwarf", "/debug");
+                work.probelink("link --linker").words(&with_pdb).words("main.o other.o").ok();
+                let finished = work.probelink("profile out branches -o -").finish();
+                // A PDB gives static functions of one name nothing to tell them apart.
+                let has_namesakes = statics.windows(2).any(|pair| pair[0].0 == pair[1].0 && pair[0].1 != pair[1].1);
+                let is_right = finished.stdout == wanted || has_namesakes && finished.stderr.contains("left out");
+                assert!(is_right, "{case}: {}", finished.stderr);
+            }
         }
     }
     assert_eq!(compared, 10 * seeds(6).count());
+}
+
+/// The first two lines that differ in more than the targets of a call.
+fn first_difference<'t>(ours: &'t str, theirs: &'t str) -> Option<(&'t str, &'t str)> {
+    assert_eq!(ours.lines().count(), theirs.lines().count());
+    let without_targets = |line: &'t str| line.split_whitespace().take(2);
+    ours.lines().zip(theirs.lines()).find(|(ours, theirs)| without_targets(ours).ne(without_targets(theirs)))
 }
 
 /// About a third of the ranges and of the branches, with the first of each.
@@ -182,11 +208,13 @@ fn clang_takes_random_mach_o_profiles_with_the_true_entry_counts() {
                 for file in FILES {
                     let rebuild =
                         compiler(&work, target, &flags).words("-fprofile-sample-use=ours -S -emit-llvm -o ir");
+                    // Inference would adjust the counts to the loops around them. Without it, clang adds 1 to each.
+                    let rebuild = rebuild.words("-mllvm -sample-profile-use-profi=false");
                     let said = rebuild.words(&format!("-mllvm -report-profile-staleness {file}.cpp")).finish();
                     assert!(said.code == Some(0) && said.stderr.starts_with("(0/"), "{case}: {said:?}");
                     for (name, count) in entry_counts(&work.text("ir")) {
                         if wanted.contains_key(name) {
-                            judged.insert(name.to_owned(), count as u64);
+                            judged.insert(name.to_owned(), count as u64 - 1);
                         }
                     }
                 }

@@ -7,7 +7,7 @@ use addr2line::{LookupContinuation, LookupResult};
 use bstr::ByteSlice;
 use foldhash::HashMap;
 use gimli::{AttributeValue, DebugInfoOffset, EndianSlice, SectionId, UnitOffset};
-use object::{BinaryFormat, Object, ObjectSection};
+use object::{BinaryFormat, Object, ObjectSection, SectionFlags};
 use probelink::{Address, Offset};
 
 use crate::debug::dwarf::lines::LineTable;
@@ -51,7 +51,13 @@ fn section_data<'a>(
     store: &'a Store,
 ) -> Fallible<&'a [u8]> {
     let name = if file.format() == BinaryFormat::Xcoff { id.xcoff_name() } else { Some(id.name()) };
-    let Some(section) = name.and_then(|name| file.section_by_name(name)) else { return Ok(&[]) };
+    let Some(name) = name else { return Ok(&[]) };
+    // In an object, each type unit has a section of this name too, in a group.
+    let is_main = |section: &object::Section| match section.flags() {
+        SectionFlags::Elf { sh_flags, .. } => section.name() == Ok(name) && !sh_flags.contains(object::elf::SHF_GROUP),
+        _ => false,
+    };
+    let Some(section) = file.sections().find(is_main).or_else(|| file.section_by_name(name)) else { return Ok(&[]) };
     Ok(store.keep(relocate::contents(file, layout, &section)?))
 }
 
