@@ -220,7 +220,8 @@ fn check_finds_what_the_kernel_would_refuse() {
         work.write("changed", changed);
         work.probelink("check changed").refuses(&["changed", problem]);
     }
-    work.probelink("check main.o").refuses(&["not a linked Mach-O image"]);
+    work.write("notes.txt", "text");
+    work.probelink("check notes.txt").refuses(&["notes.txt: not an object, an archive or an image"]);
 }
 
 /// The bytes between the load commands and the first section.
