@@ -1,6 +1,6 @@
 //! The hosts that a release is for, and how each is built on Linux.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use testkit::{Work, repository, run, tools};
@@ -90,6 +90,7 @@ impl Host {
             System::Windows => {
                 flags.extend([
                     format!("-L{}", start_files(&directory)?.display()),
+                    format!("-L{}", system_libraries(&directory)?.display()),
                     format!("-Cdlltool={}", dlltool::install(&directory)?.display()),
                     "-Clink-arg=-Wl,--no-insert-timestamp".into(),
                 ]);
@@ -108,11 +109,22 @@ impl Host {
 }
 
 /// rustc links two objects that `-Zbuild-std` does not make. They register frames on 32-bit Windows, and hold nothing here.
-fn start_files(parent: &std::path::Path) -> Result<PathBuf> {
+fn start_files(parent: &Path) -> Result<PathBuf> {
     let directory = parent.join("start-files");
     std::fs::create_dir_all(&directory)?;
     for name in ["rsbegin.o", "rsend.o"] {
         Work::default().run("x86_64-w64-mingw32-as").arg("-o").arg(directory.join(name)).text()?;
     }
     Ok(directory)
+}
+
+/// A link in `parent` to MinGW's libraries.
+///
+/// GNU ld sorts imports by the paths of their archives. With all under one directory, it does not matter where that is.
+fn system_libraries(parent: &Path) -> Result<PathBuf> {
+    let library = run("x86_64-w64-mingw32-gcc").arg("-print-file-name=libkernel32.a").text()?;
+    let link = parent.join("system-libraries");
+    _ = std::fs::remove_file(&link);
+    std::os::unix::fs::symlink(Path::new(library.trim()).with_file_name(""), &link)?;
+    Ok(link)
 }
