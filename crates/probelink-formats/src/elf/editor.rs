@@ -14,7 +14,7 @@ use scroll::Pwrite;
 
 use crate::edits::Edits;
 use crate::elf::headers::Headers;
-use crate::elf::segments::{Gap, end_before_own_page, segment_at, store_up_to, takes_memory};
+use crate::elf::segments::{Gap, end_before_own_page, place_zero_filled, segment_at, store_up_to, takes_memory};
 use crate::error::{Result, fail};
 
 /// The section that holds what a segment has gained beyond its own.
@@ -220,6 +220,7 @@ impl<'a> ImageEditor<'a> {
         if first_change.is_none() {
             return Ok(Edits { size, writes });
         }
+        place_zero_filled(&segments, &mut sections);
 
         let mut moved: Vec<usize> = (1..sections.len()).filter(|&index| sections[index].sh_offset >= start).collect();
         moved.retain(|&index| sections[index].sh_type != SHT_NOBITS);

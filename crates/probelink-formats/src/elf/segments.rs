@@ -65,6 +65,19 @@ pub(super) fn store_up_to(
     Some(gap)
 }
 
+/// Gives zero-filled sections an offset in their segment, where mold has left 0.
+///
+/// patchelf would move such a section to the start of the file. Depending on its size, that pushes `.dynamic` into a
+/// read-only page, and the program crashes as it is loaded.
+pub(super) fn place_zero_filled(segments: &[ProgramHeader], sections: &mut [SectionHeader]) {
+    for section in sections.iter_mut().filter(|it| it.is_alloc() && it.sh_type == SHT_NOBITS && it.sh_offset == 0) {
+        if let Some(index) = segment_at(segments, section.sh_addr) {
+            let segment = &segments[index];
+            section.sh_offset = segment.p_offset + (section.sh_addr - segment.p_vaddr).min(segment.p_filesz);
+        }
+    }
+}
+
 /// The segment before segment `index` in the file, and the address up to which the file must hold it so that no tool
 /// can pack the two into one page. None if they share a page of memory.
 ///

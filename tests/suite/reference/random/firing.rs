@@ -211,3 +211,22 @@ fn random_programs_fire_every_probe() {
     assert!(warned + refused <= fired / 2, "{warned} {refused}");
     println!("programs: {fired} fired every probe, {warned} all but those of a warning, {refused} did not link");
 }
+
+/// Whether patchelf breaks a bare program of mold's depends on where its zero-filled data ends in a page.
+#[test]
+#[ignore = "needs reference tools"]
+fn a_repaired_program_of_mold_survives_patchelf_whatever_its_size() {
+    let (kernel, work) = (Kernel::new(), Work::default());
+    Header::Ours.write(&work);
+    write_library(&work, &mut Rng::with_seed(0), "");
+    work.write("main.c", MAIN);
+    work.run("gcc").words("-c main.c library.c").ok();
+    for size in (256..=4096).step_by(256) {
+        for storage in ["", "__thread"] {
+            work.write("zeros.c", format!("{storage} char more_zeros[{size}];"));
+            work.probelink("wrap gcc -fuse-ld=mold -no-pie main.o library.o zeros.c -o out").ok();
+            work.run("patchelf").words("--add-needed libm.so.6 out").ok();
+            assert_every_probe_fires(&kernel, &work, "out", &[], &format!("{storage} {size}"));
+        }
+    }
+}
