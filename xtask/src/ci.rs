@@ -27,7 +27,8 @@ fn try_installation(bin: &Path) -> Result<()> {
 fn try_cargo_install() -> Result<()> {
     let (work, url) = (Work::default(), format!("file://{}", repository("").display()));
     let install = cargo("install --locked --debug probelink-cli --git").arg(url).arg("--root").arg(work.path(""));
-    install.arg("--target-dir").arg(built("install")).show()?;
+    // In a directory that it has used before, cargo would take the build of an earlier commit for fresh.
+    install.arg("--target-dir").arg(work.path("build")).show()?;
     run(work.path("bin/probelink")).arg("install-names").show()?;
     try_installation(&work.path("bin"))
 }

@@ -108,7 +108,9 @@ fn has_exact_descriptors(work: &Work, case: &str) {
     let described = descriptors(&stream([".pseudo_probe_desc", "__probe_descs"]));
     assert_eq!(described.iter().collect::<BTreeSet<_>>().len(), described.len(), "{case}");
     assert_eq!(described.iter().map(|entry| entry.0).collect::<BTreeSet<_>>(), mentioned, "{case}");
-    assert_eq!(described.iter().filter(|entry| entry.0 == Guid::of(b"hook")).count(), 1, "{case}");
+    // Only folding can take the records of this function away.
+    let hooks = described.iter().filter(|entry| entry.0 == Guid::of(b"hook")).count();
+    assert!(hooks == 1 || hooks == 0 && case.contains("icf"), "{case}: {hooks}");
 }
 
 /// A linker with its flags, and those of them that only take symbols out of the image.
