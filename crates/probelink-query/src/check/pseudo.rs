@@ -7,8 +7,8 @@ use probelink::comdat::pseudo::{Guid, Item, Reader};
 use probelink_formats::macho::MachO;
 
 use crate::check::verdict::{CheckOptions, FindingKind, Verdict};
-use crate::error::{Cause, Fallible};
-use crate::pseudo::Streams;
+use crate::error::Fallible;
+use crate::pseudo::{Streams, damaged_descriptors, damaged_records};
 use crate::symbols::{CodeSymbol, Symbols};
 
 /// The functions that have one kind of fault. A bare link can have thousands, so each kind makes one finding.
@@ -90,7 +90,7 @@ fn read_records(streams: &Streams, mentioned: &mut HashSet<Guid>, verdict: &mut 
             }
         });
         verdict.pseudo_probes += probes;
-        let (Some(record), Some(root)) = (record.map_err(|error| Cause(format!("records: {error}")))?, root) else {
+        let (Some(record), Some(root)) = (record.map_err(damaged_records)?, root) else {
             return if is_old { Err(streams.old_encoding()) } else { Ok(summaries) };
         };
         verdict.pseudo_probe_records += 1;
@@ -120,7 +120,7 @@ impl<'s> Described<'s> {
         let mut described = Self::default();
         let mut keys = HashSet::default();
         let mut reader = Reader::new(&streams.descriptors, streams.order);
-        while let Some(descriptor) = reader.descriptor().map_err(|error| Cause(format!("descriptors: {error}")))? {
+        while let Some(descriptor) = reader.descriptor().map_err(damaged_descriptors)? {
             let guid = descriptor.key.guid;
             described.names.insert(guid, descriptor.name);
             if keys.insert(descriptor.key) {

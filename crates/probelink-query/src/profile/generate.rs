@@ -72,7 +72,8 @@ fn convert(image: &Loaded, probes: &PseudoProbes, samples: &Samples, options: Op
     if counts.total == 0 {
         return Err(Cause::new("there are no samples"));
     }
-    if counts.placed == 0 || tree.function_count() == 0 {
+    let functions = tree.function_count();
+    if counts.placed == 0 || functions == 0 {
         let hint = format!("it is linked at {base}, so if it ran elsewhere, give its load address");
         let reason = if warnings.is_empty() { hint } else { warnings.join("; ") };
         return Err(Cause(format!("none of the {} samples can be placed: {reason}", counts.total)));
@@ -82,7 +83,7 @@ fn convert(image: &Loaded, probes: &PseudoProbes, samples: &Samples, options: Op
     }
     Ok(Profile {
         text: tree.to_string(),
-        functions: tree.function_count(),
+        functions,
         samples: narrow(counts.total),
         placed_samples: narrow(counts.placed),
         warnings,

@@ -6,10 +6,10 @@ use object::BinaryFormat;
 use probelink::comdat::pseudo::{Guid, Reader};
 
 use crate::demangle::microsoft_name_only;
-use crate::error::{Cause, Fallible};
+use crate::error::Fallible;
 use crate::load::Loaded;
 use crate::pseudo::probes::PseudoProbes;
-use crate::pseudo::streams::Streams;
+use crate::pseudo::streams::{Streams, damaged_descriptors, damaged_records};
 use crate::symbols::CodeSymbol;
 
 /// A PDB has no linkage names for static C++ functions, only those of the source. The descriptors have the first, from
@@ -18,14 +18,14 @@ fn static_functions<'d>(image: &Loaded, streams: &'d Streams) -> Fallible<Vec<Co
     let mut mangled: HashMap<String, Vec<&[u8]>> = HashMap::default();
     let mut owners = HashSet::default();
     let mut reader = Reader::new(&streams.records, streams.order);
-    while let Some(record) = reader.record(|_| {}).map_err(|error| Cause(format!("records: {error}")))? {
+    while let Some(record) = reader.record(|_| {}).map_err(damaged_records)? {
         owners.insert(record.owner);
     }
     for symbol in image.symbols().code() {
         owners.remove(&Guid::of(symbol.name));
     }
     let mut reader = Reader::new(&streams.descriptors, streams.order);
-    while let Some(descriptor) = reader.descriptor().map_err(|error| Cause(format!("descriptors: {error}")))? {
+    while let Some(descriptor) = reader.descriptor().map_err(damaged_descriptors)? {
         // The suffix that makes a static function's name unique is no part of the mangling.
         let without_suffix = descriptor.name.split_once_str(".__uniq.").map_or(descriptor.name, |parts| parts.0);
         if owners.remove(&descriptor.key.guid)

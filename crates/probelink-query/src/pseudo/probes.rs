@@ -6,7 +6,7 @@ use probelink::{Address, Offset};
 use probelink_formats::pe::weak_default_of;
 
 use crate::error::{Cause, Error, Fallible};
-use crate::pseudo::streams::Streams;
+use crate::pseudo::streams::{Streams, damaged_descriptors, damaged_records};
 use crate::symbols::CodeSymbol;
 
 /// Each probe shows its whole stack, so a listing grows with the square of the depth.
@@ -126,7 +126,7 @@ fn read_records<'s>(streams: &'s Streams) -> Fallible<(Vec<Record<'s>>, HashMap<
     let mut reader = Reader::new(&streams.records, streams.order);
     loop {
         let mut items = Vec::new();
-        let found = reader.record(|item| items.push(item)).map_err(|error| Cause(format!("records: {error}")))?;
+        let found = reader.record(|item| items.push(item)).map_err(damaged_records)?;
         let (Some(found), Some(&Item::Node(root))) = (found, items.first()) else { return Ok((records, copies)) };
         if items.iter().any(|item| matches!(item, Item::Probe(probe) if probe.is_absolute())) {
             return Err(streams.old_encoding());
@@ -142,7 +142,7 @@ fn read_records<'s>(streams: &'s Streams) -> Fallible<(Vec<Record<'s>>, HashMap<
 fn read_descriptors(streams: &Streams) -> Fallible<HashMap<Guid, Described>> {
     let mut described = HashMap::default();
     let mut reader = Reader::new(&streams.descriptors, streams.order);
-    while let Some(descriptor) = reader.descriptor().map_err(|error| Cause(format!("descriptors: {error}")))? {
+    while let Some(descriptor) = reader.descriptor().map_err(damaged_descriptors)? {
         let hash = descriptor.key.hash;
         let first = described.entry(descriptor.key.guid).or_insert_with(|| Described {
             name: String::from_utf8_lossy(descriptor.name).into_owned(),

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::path::Path;
 
 use object::{BinaryFormat, Object, ObjectSection};
-use probelink::comdat::pseudo::ByteOrder;
+use probelink::comdat::pseudo::{ByteOrder, StreamError};
 use probelink::section_names::{DESCRIPTORS, MACHO_DESCRIPTORS, MACHO_RECORDS, RECORDS};
 use probelink_formats::macho::MachO;
 
@@ -85,6 +85,14 @@ impl<'a> Streams<'a> {
             "its pseudo probes are in the encoding of clang 14 and before, which cannot be read or pruned; use clang 16 or later"
         })
     }
+}
+
+pub(crate) fn damaged_records(error: StreamError) -> Cause {
+    Cause(format!("records: {error}"))
+}
+
+pub(crate) fn damaged_descriptors(error: StreamError) -> Cause {
+    Cause(format!("descriptors: {error}"))
 }
 
 fn byte_order(file: &object::File) -> ByteOrder {
