@@ -13,7 +13,10 @@ use crate::{ARM64, PROBELINK, Product};
 /// A directory in which `linker` links truly and then runs `afterwards`.
 fn with_linker(afterwards: &str) -> Work {
     let work = Work::with(Fixture::named("basic").inputs(ARM64));
-    work.script("linker", &format!("\"$REAL\" \"$@\"\n{afterwards}"));
+    work.script(
+        "linker",
+        &format!("case $1 in -v | --version) exec \"$REAL\" \"$@\"; esac\n\"$REAL\" \"$@\"\n{afterwards}"),
+    );
     work
 }
 

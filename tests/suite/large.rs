@@ -15,7 +15,7 @@ pub const SHAPE: Shape = Shape { objects: 4, functions: 5000, sites: 3 };
 /// A link through a script that runs `before`, and notes each run of the linker in the file `runs`.
 pub fn counted_link(work: &Work, linker: Linker, target: Target, flags: &str, before: &str) -> Run {
     let name = if linker == Linker::Ld64 { "ld64" } else { "ld64.lld" };
-    work.script(name, &format!("echo run >> runs\n{before}\nexec \"$REAL\" \"$@\""));
+    work.script(name, &format!("[ \"$1\" = -v ] || echo run >> runs\n{before}\nexec \"$REAL\" \"$@\""));
     work.write("runs", "");
     let command = work.probelink("link --linker").arg(work.path(name)).arg("--");
     command.args(linker.arguments(target, flags)).words("-o out").env("REAL", linker.program())

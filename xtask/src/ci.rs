@@ -83,7 +83,7 @@ fn lint_c() -> Result<()> {
 
 fn lint_python() -> Result<()> {
     let tool = |name: &str| run(tools::installed("python-lint/bin").join(name)).inside(repository("tests/kit"));
-    let sources = "dxc.py sample.py ../../examples/smoke.py";
+    let sources = "dxc.py ld_prime.py sample.py ../../examples/smoke.py";
     tool("ruff").words("check --no-cache --config ruff.toml").words(sources).show()?;
     tool("ruff").words("format --check --no-cache --config ruff.toml").words(sources).show()?;
     tool("mypy").words("--strict --cache-dir=/dev/null").words(sources).show()

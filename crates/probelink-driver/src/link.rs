@@ -108,6 +108,7 @@ impl Link {
         tracing::debug!(linker = ?name, ?dialect);
         let macho_linker = match dialect {
             Dialect::Ld64Lld => Some(MachOLinker::Lld),
+            Dialect::Ld64 if program.map_or(Ok(false), Program::is_ld_prime)? => Some(MachOLinker::LdPrime),
             Dialect::Ld64 => Some(MachOLinker::Ld64),
             Dialect::Zig if CompilerCommand::of_zig(&arguments.words).is_for_apple() => Some(MachOLinker::Zig),
             Dialect::Zig | Dialect::Gnu | Dialect::LdLld | Dialect::LldLink => None,

@@ -17,7 +17,7 @@ fn compile(work: &Work, name: &str, source: &str, flags: &str) {
 /// A link that adds a line to `log` for each run of the linker.
 fn logged_link(work: &Work, linker: Linker, log: &str) -> Run {
     let name = if linker == Lld { "ld64.lld" } else { "ld" };
-    work.script(name, &format!("echo run >> {log}; exec \"$REAL\" \"$@\""));
+    work.script(name, &format!("[ \"$1\" = -v ] || echo run >> {log}; exec \"$REAL\" \"$@\""));
     let command = work.probelink(&format!("link --linker ./{name} --")).env("REAL", linker.program());
     command.args(linker.arguments(X86_64, "-o out"))
 }

@@ -1,5 +1,6 @@
 //! Comparisons with reference tools. `cargo xtask ci` installs the tools and runs these.
 
+mod apple;
 mod btf;
 mod compiler;
 mod debug;

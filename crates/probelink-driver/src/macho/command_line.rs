@@ -73,6 +73,8 @@ pub(crate) enum MachOLinker {
     Lld,
     /// Apple's, and any other that takes its arguments and writes its map.
     Ld64,
+    /// That of Xcode 15 and later. It fails under `-no_dtrace_dof`, so it makes a DOF of its own, which ours replaces.
+    LdPrime,
     Zig,
 }
 

@@ -16,7 +16,7 @@ use crate::ledger::{ClosedLedger, ProbeCounts};
 use crate::macho::command_line::{CommandLine, MachOLinker};
 use crate::macho::reservation::Reservation;
 use crate::macho::signing;
-use crate::macho::slots::Layout;
+use crate::macho::slots::{Layout, empty_linkers_dofs};
 use crate::warning::{Warning, WarningKind};
 
 pub(super) struct Filler<'f, 'a> {
@@ -62,7 +62,7 @@ impl<'a> Filler<'_, 'a> {
         let contents = Contents {
             patches: match self.command.linker {
                 MachOLinker::Zig => placed.patches().collect::<Result<_, _>>()?,
-                MachOLinker::Lld | MachOLinker::Ld64 => placed.branches_to_thunks().collect::<Result<_, _>>()?,
+                _ => placed.branches_to_thunks().collect::<Result<_, _>>()?,
             },
             sections: section_contents(&placed, layout.slots.len())?,
             streams: self.streams_of_image(&image, &all_streams)?,
@@ -157,6 +157,7 @@ impl<'a> Filler<'_, 'a> {
             let outside = || FormatError::new(format!("the site at {} is outside the image", patch.address));
             editor.write(image.code_at(patch.address).ok_or_else(outside)?.0, &patch.code)?;
         }
+        empty_linkers_dofs(&mut editor, image)?;
         for ((section, slot), contents) in self.plan.generated().iter().zip(&layout.slots).zip(&contents.sections) {
             let update = SectionUpdate { name: &section.name, flags: section.flags(), address: slot.address, contents };
             editor.update_section(slot.section, update)?;

@@ -152,7 +152,7 @@ impl<'a> Format<'a> for MachO {
         let _span = tracing::debug_span!("locate").entered();
         match self.command.linker {
             MachOLinker::Zig => zig::account(&self.command.invocation.output, linked, reservation).map(Step::Done),
-            MachOLinker::Lld | MachOLinker::Ld64 => self.account_by_map(linked, reservation),
+            MachOLinker::Lld | MachOLinker::Ld64 | MachOLinker::LdPrime => self.account_by_map(linked, reservation),
         }
     }
 

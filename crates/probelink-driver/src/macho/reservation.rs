@@ -36,7 +36,9 @@ pub(crate) struct ReservedSection {
 
 impl From<&GeneratedSection> for ReservedSection {
     fn from(section: &GeneratedSection) -> Self {
-        Self { name: section.name.clone(), size: section.size, holds_thunks: section.kind == GeneratedKind::Thunks }
+        // A linker that makes DOFs itself would join a section of the same name with its own.
+        let name = section.name.replacen("__dof_", "__dof-", 1);
+        Self { name, size: section.size, holds_thunks: section.kind == GeneratedKind::Thunks }
     }
 }
 

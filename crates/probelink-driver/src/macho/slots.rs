@@ -3,7 +3,7 @@
 use probelink::comdat::SectionIndex;
 use probelink::{Address, GeneratedKind, GeneratedSection, Offset};
 use probelink_formats::FormatError;
-use probelink_formats::macho::{ImageEditor, MachO, SectionUpdate};
+use probelink_formats::macho::{ImageEditor, MachO, S_DTRACE_DOF, SectionUpdate};
 
 use crate::error::Error;
 use crate::macho::reservation::ReservedSection;
@@ -97,6 +97,17 @@ impl Layout {
         }
         Ok(())
     }
+}
+
+/// Hides from dyld the DOFs that the linker has made itself.
+pub(super) fn empty_linkers_dofs(editor: &mut ImageEditor, image: &MachO) -> Result<(), FormatError> {
+    for (index, section) in (0..).map(SectionIndex).zip(image.sections()) {
+        if section.kind() == S_DTRACE_DOF {
+            let update = SectionUpdate { name: UNUSED_SECTION, flags: 0, address: section.address, contents: &[] };
+            editor.update_section(index, update)?;
+        }
+    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use probelink_files::{has_directory, is_self, os, path_of, program_file};
+use probelink_files::{At, has_directory, is_self, os, path_of, program_file};
 
 use crate::error::Error;
 
@@ -60,6 +60,13 @@ impl Program {
         let mut command = Command::new(&self.path);
         os::set_program_name(&mut command, &self.name);
         command
+    }
+
+    /// Whether it says that it is the linker of Xcode 15 or later.
+    pub fn is_ld_prime(&self) -> Result<bool, Error> {
+        let told = self.command().arg("-v").stdin(Stdio::null()).output().at(&self.path)?;
+        let text = String::from_utf8_lossy(&told.stderr);
+        Ok(text.contains("PROJECT:ld-") || text.contains("PROJECT:dyld-"))
     }
 }
 
