@@ -21,7 +21,7 @@ fn mini_linker_writes_images_that_pass_the_check() {
     for fixture in programs() {
         let work = link(&fixture);
         let report = Image::open(&work.path("out"), &OpenOptions::default()).unwrap().check().unwrap();
-        assert_eq!(report.problems, [""; 0], "{}", fixture.name());
+        assert_eq!(report.verdict.findings, [], "{}", fixture.name());
         assert!(
             fixture
                 .directive("sites")

@@ -4,7 +4,6 @@ mod apply;
 mod backend;
 mod check;
 mod damage;
-mod deprecated;
 mod dtrace;
 mod failure;
 mod large;

@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use testkit::{Work, files_in, repository, run, tools};
 
 use crate::workspace::{built, cargo};
-use crate::{dist, header, install};
+use crate::{dist, header, install, released};
 
 /// Makes the example's header and image with the programs in `bin`, away from the checkout.
 fn try_installation(bin: &Path) -> Result<()> {
@@ -31,18 +31,6 @@ fn try_cargo_install() -> Result<()> {
     install.arg("--target-dir").arg(work.path("build")).show()?;
     run(work.path("bin/probelink")).arg("install-names").show()?;
     try_installation(&work.path("bin"))
-}
-
-/// Fails if a program written against the released libraries would no longer compile.
-fn check_released_api() -> Result<()> {
-    const RELEASED: [&str; 2] = ["42ea880", "561cdc8"];
-    const LIBRARIES: [&str; 7] = ["", "-comdat", "-driver", "-dtrace", "-files", "-formats", "-query"];
-    for commit in RELEASED {
-        let checker = run(tools::installed("semver-checks/bin/cargo-semver-checks")).inside(repository(""));
-        let checker = checker.words("semver-checks --default-features --release-type minor --baseline-rev").arg(commit);
-        checker.args(LIBRARIES.map(|name| format!("--package=probelink{name}"))).show()?;
-    }
-    Ok(())
 }
 
 /// Builds the packages of every host, and unpacks this one's, as the tests of them expect.
@@ -113,8 +101,8 @@ pub enum Step {
     Fuzzers,
     /// Each crate can be packaged
     Package,
-    /// Programs written against the released libraries still compile
-    ReleasedApi,
+    /// The examples of the last release still compile and run
+    ReleasedExamples,
     /// `cargo install` of the last commit works
     CargoInstall,
 }
@@ -142,7 +130,7 @@ impl Step {
                 let unpublished = "--exclude xtask --exclude testkit --exclude probelink-examples";
                 cargo("package --workspace --locked --allow-dirty").words(unpublished).show()
             }
-            Self::ReleasedApi => check_released_api(),
+            Self::ReleasedExamples => released::try_examples(),
             Self::CargoInstall => try_cargo_install(),
         }
     }

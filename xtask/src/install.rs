@@ -30,7 +30,7 @@ pub const FOR_CI: &[&str] = &[
     "tcl-thin",
     "gtest",
     "gtest-elf",
-    "semver-checks",
+    "wild",
 ];
 
 const DEBIAN_PACKAGES: &str = "clang-14 clang-22 clang-format-22 clang-tidy-22 libclang-rt-22-dev lld-15 lld-16 lld-19 \
@@ -164,10 +164,7 @@ fn part(name: &str, directory: &Path) -> Result<()> {
         "aix-ld" => aix_linker(directory),
         "tcl" => real::tcl(directory, "-target arm64-apple-macos11"),
         "tcl-thin" => real::tcl(directory, "-target x86_64-apple-macos11 -flto=thin"),
-        "semver-checks" => {
-            let install = cargo("install --locked --debug cargo-semver-checks@0.51.0 --root").arg(directory);
-            install.show()
-        }
+        "wild" => cargo("install --locked wild-linker@0.10.0 --root").arg(directory).show(),
         "gtest" => real::googletest_for_macos(directory),
         "gtest-elf" => real::googletest_for_linux(directory),
         _ => bail!("there is no such part"),

@@ -11,6 +11,7 @@ mod header;
 mod install;
 mod projects;
 mod real;
+mod released;
 mod workspace;
 
 use std::path::{Path, PathBuf};

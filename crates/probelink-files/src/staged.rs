@@ -11,7 +11,7 @@ use crate::os::{is_special, put_in_place};
 use crate::paths::directory_of;
 
 /// An empty file beside `destination`. A file that is there passes on its permissions.
-pub(crate) fn temporary_beside(destination: &Path) -> Result<NamedTempFile, FileError> {
+fn temporary_beside(destination: &Path) -> Result<NamedTempFile, FileError> {
     let create = |name: &Path| File::options().write(true).create_new(true).open(name);
     let file = tempfile::Builder::new().prefix(".probelink-").make_in(directory_of(destination), create);
     let file = file.at(destination)?;

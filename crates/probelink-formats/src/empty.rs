@@ -11,13 +11,8 @@ use crate::stapsdt::{SEMAPHORES, SPARE_OBJECT};
 const EMPTY_ARCHIVE: &[u8] = b"!<arch>\n";
 const SEMAPHORE: [u8; 2] = [0; 2];
 
-/// An object with no code or data, for the target of `sample`. If that is no Mach-O or ELF object, it is an empty
-/// archive, which suits every target but cannot be put into a library.
-pub fn empty_input_like(sample: &[u8]) -> Result<Vec<u8>> {
-    semaphores_like(sample, &[])
-}
-
-/// Like [`empty_input_like`], except that an ELF object defines each of `names` as a weak semaphore.
+/// An object for the target of `sample`. For ELF it defines each of `names` as a weak semaphore, and for Mach-O it is
+/// empty. For any other sample it is an empty archive, which suits every target but cannot be put into a library.
 pub fn semaphores_like(sample: &[u8], names: &[String]) -> Result<Vec<u8>> {
     match FileKind::of(sample) {
         FileKind::MachO => macho(&MachO::parse(sample)?),

@@ -1,11 +1,11 @@
 //! The file formats under probelink, with no I/O.
 //!
-//! This crate serves the other probelink crates. To embed the pass in a linker, use `probelink`.
+//! **This crate is internal.** It serves the other probelink crates, and any release may change it. To embed the pass in a
+//! linker, use `probelink`.
 
 pub mod archive;
 pub mod bitcode;
 mod bytes;
-mod deprecated;
 pub mod dxil;
 mod edits;
 pub mod elf;
@@ -20,6 +20,6 @@ pub mod stapsdt;
 
 pub use edits::Edits;
 #[cfg(feature = "images")]
-pub use empty::{empty_input_like, semaphores_like};
+pub use empty::semaphores_like;
 pub use error::FormatError;
 pub use kind::FileKind;

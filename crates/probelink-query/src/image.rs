@@ -263,6 +263,6 @@ impl Image {
             Err(_) if verdict.findings.iter().any(|finding| finding.is_problem) => &[],
             sites => sites?,
         };
-        Ok(Report::new(verdict, sites.to_vec()))
+        Ok(Report { sites: sites.to_vec(), verdict })
     }
 }

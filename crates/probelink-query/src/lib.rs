@@ -19,7 +19,6 @@ mod check;
 mod debug;
 mod debug_file;
 mod demangle;
-mod deprecated;
 mod dtrace;
 mod error;
 mod image;
@@ -39,8 +38,6 @@ pub use check::{CheckOptions, Finding, FindingKind, Report, Verdict, verify};
 #[doc(hidden)]
 pub use debug_file::{file_of_bundle, is_debug_file};
 pub use demangle::demangle;
-#[allow(deprecated)]
-pub use deprecated::verify_in_parts;
 pub use dtrace::DtraceSite;
 pub use error::Error;
 pub use image::Image;

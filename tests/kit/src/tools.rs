@@ -31,6 +31,11 @@ pub fn ld64() -> PathBuf {
     installed("ld64/bin/x86_64-apple-darwin13.4.0-ld")
 }
 
+/// The wild linker.
+pub fn wild() -> PathBuf {
+    installed("wild/bin/wild")
+}
+
 /// zig.
 pub fn zig() -> PathBuf {
     installed("zig/bin/zig")

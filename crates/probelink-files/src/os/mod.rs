@@ -1,7 +1,6 @@
 //! All that probelink asks of the operating system beyond Rust's portable library, for Unix and for Windows.
 //!
-//! It serves the other probelink crates, and is no part of the released API. A test keeps such code out of every other
-//! module.
+//! A test keeps such code out of every other module.
 
 mod interrupted;
 #[cfg(unix)]

@@ -24,8 +24,3 @@ pub use rewrite::{ObjectRewrite, RelocationChange};
 #[cfg(feature = "images")]
 pub use signature::signature_problem;
 pub use view::{CODE_FLAGS, MachO, Relocation, Section, Segment, Symbol, SymbolIndex};
-
-#[cfg(feature = "images")]
-#[allow(deprecated)]
-pub use crate::deprecated::macho::{Written, WrittenSection, fill_out};
-pub use crate::edits::Edits;

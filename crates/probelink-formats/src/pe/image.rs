@@ -1,6 +1,6 @@
 //! The headers of a Windows image.
 
-use object::pe::{ImageDosHeader, ImageFileHeader, ImageSectionHeader};
+use object::pe::{ImageDosHeader, ImageFileHeader};
 use object::read::coff::{CoffHeader, SectionTable, SymbolTable};
 
 use crate::error::Result;
@@ -29,14 +29,5 @@ impl<'a> Pe<'a> {
     /// Its machine type.
     pub fn machine(&self) -> u16 {
         self.header.machine().0
-    }
-
-    fn find(&self, name: &str) -> Option<&'a ImageSectionHeader> {
-        self.sections.section_by_name(self.symbols.strings(), name.as_bytes()).map(|(_, header)| header)
-    }
-
-    /// The contents of the section called `name`, without the padding of the file.
-    pub fn section_named(&self, name: &str) -> Result<Option<&'a [u8]>> {
-        Ok(self.find(name).map(|header| header.pe_data(self.bytes)).transpose()?)
     }
 }

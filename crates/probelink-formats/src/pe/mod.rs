@@ -6,10 +6,6 @@ mod rewrite;
 
 pub use image::Pe;
 
-#[cfg(feature = "images")]
-#[allow(deprecated)]
-pub use crate::deprecated::pe::discardable_object;
-
 /// The weak function whose own code has the symbol `name`. COFF has no weak definitions, so clang writes an undefined
 /// `f` that falls back on `.weak.f.default.SOMETHING`.
 pub fn weak_default_of(name: &[u8]) -> Option<&[u8]> {

@@ -52,12 +52,7 @@ struct Rewrite<'a> {
 }
 
 impl<'a> Pe<'a> {
-    /// A copy of the image in which the section `name` holds `contents`. It is added if missing.
-    pub fn with_section(&self, name: &str, contents: &[u8]) -> Result<Vec<u8>> {
-        self.with_sections(&[(name, contents)])
-    }
-
-    /// Like [`with_section`](Self::with_section), for several.
+    /// A copy of the image in which each named section has new contents. One that is missing is added.
     pub fn with_sections(&self, replacements: &[(&str, &[u8])]) -> Result<Vec<u8>> {
         let header_at = header_offset(self.bytes)?;
         let table_at =

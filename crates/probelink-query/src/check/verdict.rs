@@ -116,24 +116,8 @@ impl Verdict {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Report {
-    /// The number of DOF sections.
-    pub sections: usize,
-    /// The sites that they describe, by address.
+    /// The sites that the image describes, by address.
     pub sites: Vec<DtraceSite>,
-    /// What would lose a probe or kill the program. The image passes if there is none.
-    pub problems: Vec<String>,
-    /// What may go wrong.
-    pub warnings: Vec<String>,
-    /// The same findings with their kinds, and more counts.
+    /// What is wrong with the image, and how many probes it has.
     pub verdict: Verdict,
-}
-
-impl Report {
-    pub(crate) fn new(verdict: Verdict, sites: Vec<DtraceSite>) -> Self {
-        let messages = |is_problem| {
-            let findings = verdict.findings.iter().filter(|finding| finding.is_problem == is_problem);
-            findings.map(|finding| finding.message.clone()).collect()
-        };
-        Self { sections: verdict.dof_sections, sites, problems: messages(true), warnings: messages(false), verdict }
-    }
 }
