@@ -3,7 +3,7 @@
 use probelink_driver::{Backend, Dialect, Error, Link, LinkerCommand, WarningKind};
 use probelink_query::FindingKind;
 use testkit::Linker::RustLld;
-use testkit::{Fixture, Work, run};
+use testkit::{Fixture, Target, Work, run, tools};
 
 use crate::{ARM64, Product};
 
@@ -14,12 +14,15 @@ struct Host {
     /// Added to the linker's arguments behind the driver's back.
     extra: Vec<std::path::PathBuf>,
     is_spent: bool,
+    /// Which of lld's linkers it runs, if not the one for Mach-O.
+    lld: Option<&'static str>,
 }
 
 impl Backend for Host {
     fn run(&mut self, command: &LinkerCommand) -> Result<(), Error> {
         self.runs += 1;
-        match run(RustLld.program()).args(command.arguments()).args(&self.extra).finish().code {
+        let linker = self.lld.map_or_else(|| RustLld.program(), tools::rust_lld);
+        match run(linker).args(command.arguments()).args(&self.extra).finish().code {
             Some(0) => Ok(()),
             code => Err(Error::linker_failed(code.unwrap())),
         }
@@ -49,10 +52,35 @@ fn gives_the_image_of_the_command_in_one_run() {
         let (work, inputs) = (Work::default(), Fixture::named(name).inputs(ARM64));
         let host = &mut Host::default();
         let outcome = link_of(&work, inputs.clone()).run_with(host).unwrap();
-        assert_eq!((host.runs, outcome.output, outcome.remaining.is_none()), (1, work.path("out"), true));
+        assert_eq!((host.runs, outcome.output), (1, work.path("out")));
         let ours = work.read("out");
         work.link(RustLld, ARM64, "").args(inputs).ok();
         assert!(ours == work.read("out"), "{name}");
+    }
+}
+
+#[test]
+fn probes_that_no_argument_names_get_the_pass_in_each_format() {
+    let for_mach_o = "-arch arm64 -platform_version macos 11 11 -dead_strip -e _entry -o";
+    for (dialect, lld, target, flags) in [
+        (Dialect::Ld64Lld, "ld64.lld", "arm64-23", for_mach_o),
+        (Dialect::LdLld, "ld.lld", "elf", "--gc-sections -e entry -o"),
+        (Dialect::LldLink, "lld-link", "coff", "/opt:ref /debug:dwarf /brepro /entry:entry /subsystem:console /out:"),
+    ] {
+        let (work, inputs) = (Work::default(), Fixture::named("pseudo").inputs(Target(target)));
+        let mut link = Link::default();
+        link.dialect = Some(dialect);
+        link.profile_dir = Some(work.path("profile"));
+        link.arguments = flags.split(' ').map(Into::into).collect();
+        match link.arguments.last_mut().filter(|flag| *flag == "/out:") {
+            Some(flag) => flag.push(work.path("out")),
+            None => link.arguments.push(work.path("out").into()),
+        }
+        link.run_with(&mut Host { lld: Some(lld), extra: inputs.clone(), ..Host::default() }).unwrap();
+        let unforeseen = work.read("profile/pseudo_probe_descs");
+        link.arguments.extend(inputs.into_iter().map(Into::into));
+        link.run_with(&mut Host { lld: Some(lld), ..Host::default() }).unwrap();
+        assert!(!unforeseen.is_empty() && unforeseen == work.read("profile/pseudo_probe_descs"), "{lld}");
     }
 }
 
@@ -77,8 +105,7 @@ fn an_input_that_only_the_linker_knows_of_costs_a_second_run() {
             Ok(outcome) => {
                 assert_eq!((is_spent, host.runs, work.sites("out").len()), (false, 2, 2));
                 assert!(outcome.diagnostics.iter().all(|warning| warning.kind == WarningKind::Provider));
-                assert_eq!(outcome.warnings, Vec::from_iter(outcome.diagnostics.iter().map(ToString::to_string)));
-                assert!(outcome.warnings.iter().any(|warning| warning.contains("two signatures")));
+                assert!(outcome.diagnostics.iter().any(|warning| warning.to_string().contains("two signatures")));
             }
             Err(error) => {
                 assert!(matches!(error, Error::CannotRunAgain) && is_spent && work.names().is_empty(), "{error}")

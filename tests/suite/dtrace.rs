@@ -174,7 +174,8 @@ fn the_object_of_g_links_and_changes_nothing() {
     work.link(RustLld, ARM64, "-no_uuid").args(&inputs).ok();
     let without = work.read("out");
     for flags in ["", "-64 -fPIC -k -xnolibs main.o"] {
-        work.probelink("dtrace -G -s p.d").words(flags).ok();
+        // Without an object or a compiler, nothing tells the target.
+        work.probelink("dtrace -G -s p.d").words(flags).env("PATH", "").env("CC", "").ok();
         work.link(RustLld, ARM64, "-no_uuid -fatal_warnings p.o").args(&inputs).ok();
         assert!(work.read("out") == without, "{flags}");
     }

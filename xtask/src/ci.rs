@@ -97,6 +97,8 @@ pub enum Step {
     Archive,
     /// The tests that need reference tools
     Reference,
+    /// The tests of linking pass on the release profile, which is what ships
+    Release,
     /// The fuzz targets compile
     Fuzzers,
     /// Each crate can be packaged
@@ -122,6 +124,10 @@ impl Step {
             Self::Reference => {
                 build_packages()?;
                 cargo("test --workspace --locked --no-fail-fast --tests -- --ignored").show()
+            }
+            Self::Release => {
+                let tests = "link:: failure:: damage:: pseudo:: programs:: surroundings:: unforeseen:: random::flags::";
+                cargo("test --release --locked --test suite -- --include-ignored").words(tests).show()
             }
             Self::Fuzzers => {
                 cargo("check --locked --manifest-path fuzz/Cargo.toml --target-dir").arg(built("fuzz")).show()

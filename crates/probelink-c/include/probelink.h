@@ -46,6 +46,18 @@
 // lld-link, for PE.
 #define PROBELINK_DIALECT_LLD_LINK 6
 
+// The linker of Xcode 15 and later.
+#define PROBELINK_DIALECT_LD_PRIME 7
+
+// GNU gold.
+#define PROBELINK_DIALECT_GOLD 8
+
+// mold.
+#define PROBELINK_DIALECT_MOLD 9
+
+// wild.
+#define PROBELINK_DIALECT_WILD 10
+
 // Patch the sites and write no DOF, like `-no_dtrace_dof`.
 #define PROBELINK_OMIT_DOF 1
 

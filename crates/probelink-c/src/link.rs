@@ -22,6 +22,14 @@ pub const PROBELINK_DIALECT_GNU: u32 = 4;
 pub const PROBELINK_DIALECT_LD_LLD: u32 = 5;
 /// lld-link, for PE.
 pub const PROBELINK_DIALECT_LLD_LINK: u32 = 6;
+/// The linker of Xcode 15 and later.
+pub const PROBELINK_DIALECT_LD_PRIME: u32 = 7;
+/// GNU gold.
+pub const PROBELINK_DIALECT_GOLD: u32 = 8;
+/// mold.
+pub const PROBELINK_DIALECT_MOLD: u32 = 9;
+/// wild.
+pub const PROBELINK_DIALECT_WILD: u32 = 10;
 
 /// One run of the host's linker. It is the library's, and lasts until the callback returns.
 #[repr(C)]
@@ -109,6 +117,10 @@ fn dialect(number: u32) -> Result<Dialect> {
         PROBELINK_DIALECT_GNU => Dialect::Gnu,
         PROBELINK_DIALECT_LD_LLD => Dialect::LdLld,
         PROBELINK_DIALECT_LLD_LINK => Dialect::LldLink,
+        PROBELINK_DIALECT_LD_PRIME => Dialect::LdPrime,
+        PROBELINK_DIALECT_GOLD => Dialect::Gold,
+        PROBELINK_DIALECT_MOLD => Dialect::Mold,
+        PROBELINK_DIALECT_WILD => Dialect::Wild,
         _ => return Err(probelink_error::argument(format_args!("`linker->dialect` is {number}, which is no dialect"))),
     })
 }

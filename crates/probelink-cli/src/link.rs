@@ -4,9 +4,9 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::process::{ExitCode, ExitStatus};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Parser;
-use probelink_driver::{Error, Link};
+use probelink_driver::{Error, Link, find_tool};
 use probelink_files::os;
 
 use crate::list;
@@ -45,9 +45,28 @@ pub fn around(linker: &OsStr, linker_args: Vec<OsString>, out: &mut Out) -> Resu
     run(Arguments { linker: Some(linker.into()), linker_args, ..defaults }, out)
 }
 
+/// The arguments of `ld.probelink`.
+#[derive(clap::Args)]
+pub struct ForElf {
+    #[arg(last = true)]
+    linker_args: Vec<OsString>,
+}
+
+/// `link`, around `PROBELINK_LINKER`, else ld.lld on the PATH, else the system's `ld`.
+pub fn run_for_elf(ForElf { linker_args }: ForElf, out: &mut Out) -> Result<ExitCode> {
+    let linker = match std::env::var_os("PROBELINK_LINKER").filter(|name| !name.is_empty()) {
+        Some(named) => named,
+        None if find_tool("ld.lld").is_some() => "ld.lld".into(),
+        None => "ld".into(),
+    };
+    around(&linker, linker_args, out)
+}
+
 pub fn run(arguments: Arguments, out: &mut Out) -> Result<ExitCode> {
     let mut link = Link::default();
-    (link.linker, link.arguments, link.profile_dir) = (arguments.linker, arguments.linker_args, arguments.profile_dir);
+    link.linker = arguments.linker;
+    link.arguments = arguments.linker_args;
+    link.profile_dir = arguments.profile_dir;
     link.options = arguments.pass.options();
     link.warn_hash_conflicts = arguments.pass.hash_conflicts == HashConflicts::Warn;
     let outcome = match link.run() {
@@ -59,14 +78,7 @@ pub fn run(arguments: Arguments, out: &mut Out) -> Result<ExitCode> {
         }
         outcome => outcome?,
     };
-    outcome.warnings.iter().for_each(warn);
-    if let Some(mut linker) = outcome.remaining {
-        let status = if arguments.list { linker.status() } else { os::replace_process(&mut linker) };
-        let status = status.with_context(|| format!("cannot run {}", linker.get_program().display()))?;
-        if !status.success() {
-            return Ok(pass_on(status));
-        }
-    }
+    outcome.diagnostics.iter().for_each(warn);
     if arguments.list {
         list::run(&list::Arguments::of(outcome.output), out)?;
     }

@@ -81,12 +81,14 @@ enum Command {
     Profile(profile::Arguments),
     /// Write the signatures of an image's probes as BTF
     Btf(btf::Arguments),
-    /// Create `probelink-cc`, `probelink-c++`, `ld64.probelink` and `dtrace` as links to this program
+    /// Create `probelink-cc`, `probelink-c++`, `ld.probelink`, `ld64.probelink` and `dtrace` as links to this program
     InstallNames(install::Names),
     /// Print a completion script for a shell
     Completions(install::Completions),
     /// Print the manual page
     Manual,
+    #[command(hide = true)]
+    LinkElf(link::ForElf),
     #[command(hide = true)]
     RustdocWrapper(cargo::rustc::Arguments),
     #[command(hide = true)]
@@ -162,6 +164,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::RustdocWrapper(arguments) => cargo::rustc::run_rustdoc(arguments),
         Command::ZigWrapper(arguments) => cargo::run_zig(arguments, out),
         Command::Link(arguments) => link::run(arguments, out),
+        Command::LinkElf(arguments) => link::run_for_elf(arguments, out),
         Command::Apply(arguments) => apply::run(&arguments).map(done),
         Command::List(arguments) => list::run(&arguments, out).map(done),
         Command::Check(arguments) => check::run(&arguments, out),

@@ -1,8 +1,13 @@
 //! The other names of the program.
 
 /// The other names of the binary, each with the command that it stands for.
-pub(crate) const NAMES: [(&str, &str); 4] =
-    [("ld64.probelink", "link"), ("dtrace", "dtrace"), ("probelink-cc", "cc"), ("probelink-c++", "c++")];
+pub(crate) const NAMES: [(&str, &str); 5] = [
+    ("ld64.probelink", "link"),
+    ("ld.probelink", "link-elf"),
+    ("dtrace", "dtrace"),
+    ("probelink-cc", "cc"),
+    ("probelink-c++", "c++"),
+];
 
 /// Names that are not installed, and that only cargo is told of.
 pub(crate) const PRIVATE_NAMES: [(&str, &str); 3] =

@@ -13,7 +13,7 @@ use std::process::{Child, Command, ExitCode, ExitStatus, Stdio};
 use anyhow::{Context, Result};
 use bstr::ByteSlice;
 use probelink_files::os::{self, Interrupted, Supervisor};
-use probelink_files::{At, directory_of, has_directory, path_of, program_file, read_text};
+use probelink_files::{At, directory_of, has_directory, in_temporary_directory, path_of, program_file, read_text};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
@@ -66,8 +66,13 @@ pub enum Ending {
 }
 
 impl Ending {
-    fn of(status: ExitStatus) -> Self {
-        os::fatal_signal(status).map_or(Self::Exited(os::shell_exit_code(status).into()), Self::Signal)
+    pub fn of(waited: Result<ExitStatus, Interrupted>) -> Self {
+        match waited {
+            Err(Interrupted { signal }) => Self::Signal(signal),
+            Ok(status) => {
+                os::fatal_signal(status).map_or(Self::Exited(os::shell_exit_code(status).into()), Self::Signal)
+            }
+        }
     }
 
     pub fn is_success(&self) -> bool {
@@ -86,9 +91,11 @@ impl Ending {
 impl Shims {
     pub fn new() -> Result<Self> {
         let supervisor = Supervisor::new()?;
-        let make_in = |parent: &Path| tempfile::Builder::new().prefix(DIRECTORY_PREFIX).tempdir_in(parent).at(parent);
-        // A compiler that only links needs no TMPDIR that works.
-        let directory = make_in(&env::temp_dir()).or_else(|_| make_in(&os::temporary_directory()))?;
+        let directory = in_temporary_directory(|parent| {
+            // It has to be part of a search path, which has no way to escape its separator.
+            env::join_paths([parent]).map_err(io::Error::other)?;
+            tempfile::Builder::new().prefix(DIRECTORY_PREFIX).tempdir_in(parent)
+        })?;
         Ok(Self { directory, supervisor, real_paths: Vec::new() })
     }
 
@@ -114,7 +121,7 @@ impl Shims {
     pub fn put_first(&self, variable: &str, command: &mut Command) -> Result<()> {
         let others = env::var_os(variable).filter(|others| !others.is_empty());
         let directories = [self.directory().to_owned()].into_iter().chain(others.iter().flat_map(env::split_paths));
-        command.env(variable, env::join_paths(directories).context("TMPDIR cannot be part of a search path")?);
+        command.env(variable, env::join_paths(directories)?);
         Ok(())
     }
 
@@ -149,7 +156,7 @@ impl Shims {
             }
             self.supervisor.wait(&mut child)
         });
-        Ok(ended?.map_or_else(|Interrupted { signal }| Ending::Signal(signal), Ending::of))
+        Ok(Ending::of(ended?))
     }
 }
 

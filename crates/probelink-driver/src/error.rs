@@ -33,8 +33,9 @@ pub enum Error {
     /// The [`Backend`](crate::Backend) asked to stop. The temporary files are gone.
     #[error("the link was cancelled")]
     Cancelled,
-    /// The link needs another run of the linker, and the [`Backend`](crate::Backend) has none to give.
-    #[error("the probes need more space than was reserved, and the linker cannot run again")]
+    /// The link needs another run of the linker, and the [`Backend`](crate::Backend) has none to give, or an
+    /// option reads a pipe.
+    #[error("the probes need another run of the linker, and it cannot run again")]
     CannotRunAgain,
     /// A [`Backend`](crate::Backend) failed in a way of its own.
     #[error("{0}")]

@@ -1,44 +1,41 @@
-//! Runs the probelink pass around an existing linker: ld64.lld, Apple's ld64, zig, lld-link, ld.lld, GNU ld, gold or mold.
+//! Runs the probelink pass around an existing linker: lld, Apple's linkers, zig, GNU ld, gold, mold or wild.
 //!
 //! [`Link::run`] is the engine of `probelink link`. It starts the linker as a program and catches signals, so it belongs
 //! in a process of its own. [`Link::run_with`] is for a host that runs the linker itself, through a [`Backend`].
 
-// To follow a link, start at `pipeline::link`.
-mod arguments;
-mod backend;
-mod compiler_command;
-mod descriptors;
-mod dialect;
-mod directives;
-mod elf_pe;
-mod error;
+// To follow a link, start at `link`, and go on to `screen` and `pipeline`.
 mod format;
-#[cfg(feature = "fuzzing")]
-pub mod fuzzing;
-mod inputs;
-mod invocation;
-mod labels;
 mod ledger;
 mod link;
-mod linker;
-mod macho;
 mod pipeline;
-mod process;
-mod publish;
-mod same_code;
-mod scratch;
-mod scratch_paths;
-mod spare;
-mod store;
-mod threads;
-mod verify;
+mod screen;
+
+// What every link needs, in the order in which it needs it.
+mod command;
+mod inputs;
+mod linkers;
+mod output;
+mod run;
+
+// The formats. `sections` and `records` are what ELF and PE have in common.
+mod elf;
+mod macho;
+mod records;
+mod sections;
+
+mod bare_compiler;
+mod error;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod warning;
 
-pub use backend::{Backend, LinkerCommand};
 #[doc(hidden)]
-pub use compiler_command::CompilerCommand;
-pub use dialect::Dialect;
+pub use bare_compiler::BareCompiler;
+#[doc(hidden)]
+pub use command::compiler::CompilerCommand;
 pub use error::Error;
 pub use link::{Link, Outcome};
-pub use process::find_tool;
+pub use linkers::dialect::Dialect;
+pub use run::backend::{Backend, LinkerCommand};
+pub use run::find::find_tool;
 pub use warning::{Warning, WarningKind};

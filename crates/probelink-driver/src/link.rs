@@ -2,26 +2,27 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use probelink::{Options, Streams};
+use probelink_files::{At, directory_of, os};
 
-use crate::arguments::{Arguments, fit_a_command};
-use crate::backend::{Backend, LinkerCommand};
-use crate::compiler_command::CompilerCommand;
-use crate::dialect::Dialect;
-use crate::elf_pe::ElfOrPe;
 use crate::error::Error;
-use crate::format::Format;
-use crate::invocation::Invocation;
-use crate::linker::Linker;
-use crate::macho::{MachO, MachOLinker};
-use crate::pipeline::{self, Job};
-use crate::process::{Process, Program, find_linker};
-use crate::publish;
-use crate::spare;
-use crate::store::InputStore;
-use crate::threads::Threads;
+use crate::format::{Format, Job};
+use crate::inputs::pipes::SavedPipes;
+use crate::inputs::store::InputStore;
+use crate::linkers::dialect::Dialect;
+use crate::linkers::identify::{Identity, identify};
+use crate::linkers::interface::AnyLinker;
+use crate::macho::MachO;
+use crate::output::publish::{self, Product};
+use crate::pipeline;
+use crate::run::backend::Backend;
+use crate::run::find::find_linker;
+use crate::run::process::Process;
+use crate::run::runner::Runner;
+use crate::run::threads::Threads;
+use crate::screen::{Screening, run_without_expecting_image, screen};
+use crate::sections::ElfOrPe;
 use crate::warning::{Warning, WarningKind};
 
 /// A link to run. Start from `Link::default()`.
@@ -39,7 +40,7 @@ pub struct Link {
     pub options: Options,
     /// Warn of functions that are left with descriptors of two hashes.
     pub warn_hash_conflicts: bool,
-    /// The kind of linker. Without one, its name and arguments tell.
+    /// The kind of linker. Without one, its name, its arguments and its version tell.
     pub dialect: Option<Dialect>,
 }
 
@@ -47,28 +48,17 @@ pub struct Link {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Outcome {
-    /// If [`Link::run`] finds no probes to care for, the linker has not run: this command is the whole link.
-    pub remaining: Option<Command>,
     /// The image.
     pub output: PathBuf,
     /// What the user should hear of.
-    pub warnings: Vec<String>,
-    /// The same warnings, each with its kind.
     pub diagnostics: Vec<Warning>,
-}
-
-impl Outcome {
-    fn new(output: PathBuf, diagnostics: Vec<Warning>) -> Self {
-        let warnings = diagnostics.iter().map(ToString::to_string).collect();
-        Self { remaining: None, output, warnings, diagnostics }
-    }
 }
 
 impl Link {
     /// Links, with the linker as a child process. On failure no new image is left behind.
     pub fn run(&self) -> Result<Outcome, Error> {
         let program = find_linker(self.linker.as_deref())?;
-        self.choose_format(&mut Process::new(&program), Some(&program))
+        self.start(Some(&program.path), &mut Runner::new(&mut Process::new(&program), true))
     }
 
     /// Links, with `backend` running the linker on this thread, mostly once. On failure no new image is left behind.
@@ -98,42 +88,28 @@ impl Link {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn run_with(&self, backend: &mut dyn Backend) -> Result<Outcome, Error> {
-        self.choose_format(backend, None)
+        self.start(self.linker.as_deref().map(Path::new), &mut Runner::new(backend, false))
     }
 
-    /// `program` is set if the linker is a child of this process.
-    fn choose_format(&self, backend: &mut dyn Backend, program: Option<&Program>) -> Result<Outcome, Error> {
-        let name = program.map(|program| &*program.path).or(self.linker.as_deref().map(Path::new));
-        let (dialect, arguments) = Dialect::read_arguments(self.dialect, name, &self.arguments)?;
-        tracing::debug!(linker = ?name, ?dialect);
-        let macho_linker = match dialect {
-            Dialect::Ld64Lld => Some(MachOLinker::Lld),
-            Dialect::Ld64 if program.map_or(Ok(false), Program::is_ld_prime)? => Some(MachOLinker::LdPrime),
-            Dialect::Ld64 => Some(MachOLinker::Ld64),
-            Dialect::Zig if CompilerCommand::of_zig(&arguments.words).is_for_apple() => Some(MachOLinker::Zig),
-            Dialect::Zig | Dialect::Gnu | Dialect::LdLld | Dialect::LldLink => None,
-        };
-        match macho_linker {
-            Some(linker) => {
-                let format = MachO::new(linker, arguments, self.options)?;
-                self.link(&format, &InputStore::new(format.cpu()), format.options(), backend, program)
-            }
-            None => {
-                let format = ElfOrPe::new(dialect, arguments, name, program.is_some(), self.options, backend);
-                self.link(&format, &InputStore::new(None), self.options, backend, program)
-            }
-        }
+    fn start(&self, program: Option<&Path>, runner: &mut Runner) -> Result<Outcome, Error> {
+        let identity = identify(self.dialect, program, &self.arguments, runner)?;
+        tracing::debug!(?program, linker = identity.linker.common().name());
+        let Product { output, mut warnings } = self.choose_format(&identity, runner)?;
+        warnings.retain(|warning| self.warn_hash_conflicts || warning.kind != WarningKind::HashConflict);
+        Ok(Outcome { output, diagnostics: warnings })
     }
 
-    /// None unless an argument is one of `files`.
-    fn without(&self, files: &[&Path], invocation: &Invocation) -> Result<Option<Self>, Error> {
-        if files.is_empty() {
-            return Ok(None);
+    fn choose_format(&self, identity: &Identity, runner: &mut Runner) -> Result<Product, Error> {
+        match identity.linker {
+            AnyLinker::MachO(linker) => {
+                let format = MachO::new(linker, identity.arguments.clone(), self.options, runner.is_child)?;
+                self.link(&format, &InputStore::new(format.cpu()), format.options(), identity, runner)
+            }
+            AnyLinker::ElfOrPe(linker) => {
+                let format = ElfOrPe::new(linker, identity, self.options, runner);
+                self.link(&format, &InputStore::new(None), self.options, identity, runner)
+            }
         }
-        let mut arguments = Arguments::expand(&invocation.bare_arguments, invocation.quoting, true)?.words;
-        let count = arguments.len();
-        arguments.retain(|word| !files.contains(&Path::new(word)));
-        Ok((arguments.len() < count).then(|| Self { arguments, ..self.clone() }))
     }
 
     fn link<'a>(
@@ -141,38 +117,45 @@ impl Link {
         format: &impl Format<'a>,
         store: &'a InputStore<'a>,
         options: Options,
-        backend: &mut dyn Backend,
-        program: Option<&Program>,
-    ) -> Result<Outcome, Error> {
+        identity: &Identity,
+        runner: &mut Runner,
+    ) -> Result<Product, Error> {
         let invocation = format.invocation();
-        let takes_part = invocation.makes_image && invocation.can_write_output();
-        let threads = takes_part.then(|| Threads::start(program.is_some())).transpose()?;
-        if let Some(threads) = &threads {
-            let foreign = threads.run(|| spare::foreign_objects(store, &invocation.inputs));
-            if let Some(link) = self.without(&foreign, invocation)? {
-                return link.choose_format(backend, program);
+        runner.reads_pipe = invocation.reads_pipe;
+        if !invocation.makes_image || !invocation.can_write_output() {
+            let makes_image_after_all = run_without_expecting_image(invocation, runner)?;
+            if !makes_image_after_all {
+                return self.without_probes(&invocation.output, Vec::new());
             }
         }
-        let linker = &mut Linker::new(backend);
-        if let Some(threads) = threads {
-            let job = Job { store, options, profile_directory: self.profile_dir.clone(), threads };
-            if let Some(mut product) = pipeline::link(format, job, linker)? {
-                product
-                    .warnings
-                    .retain(|warning| self.warn_hash_conflicts || warning.kind != WarningKind::HashConflict);
-                return Ok(Outcome::new(product.output, product.warnings));
+        let threads = Threads::start(runner.is_child)?;
+        let job = Job { store, options, profile_directory: self.profile_dir.clone(), threads };
+        match screen(format, &job, runner)? {
+            Screening::NoProbes(warnings) => self.without_probes(&invocation.output, warnings),
+            Screening::Probes(suspects) => pipeline::link(format, &job, *suspects, runner),
+            Screening::Pipes(pipes) => {
+                let is_special = os::is_special(&invocation.output);
+                let parent =
+                    if is_special { os::temporary_directory() } else { directory_of(&invocation.output).into() };
+                let saved = SavedPipes::save(pipes, &parent)?;
+                self.start_again(identity, saved.substitute(&identity.arguments.words), runner)
+            }
+            Screening::OtherOutput(output) => {
+                // Nobody has looked at this image, so it must not stay if the link now fails.
+                std::fs::remove_file(&output).at(&output)?;
+                let words = [&identity.arguments.words[..], &["-o".into(), output.into()]].concat();
+                self.start_again(identity, words, runner)
             }
         }
-        let mut outcome = Outcome::new(invocation.output.clone(), Vec::new());
-        match program {
-            Some(program) if self.profile_dir.is_none() && fit_a_command(&invocation.bare_arguments) => {
-                outcome.remaining.insert(program.command()).args(&invocation.bare_arguments);
-            }
-            _ => {
-                linker.run(&LinkerCommand::new(invocation.bare_arguments.clone(), invocation.quoting))?;
-                publish::profile(self.profile_dir.as_deref(), &Streams::default())?;
-            }
-        }
-        Ok(outcome)
+    }
+
+    fn start_again(&self, identity: &Identity, words: Vec<OsString>, runner: &mut Runner) -> Result<Product, Error> {
+        let identity = Identity { arguments: identity.arguments.with_words(words), ..identity.clone() };
+        self.choose_format(&identity, runner)
+    }
+
+    fn without_probes(&self, output: &Path, warnings: Vec<Warning>) -> Result<Product, Error> {
+        publish::profile(self.profile_dir.as_deref(), &Streams::default())?;
+        Ok(Product { output: output.to_owned(), warnings })
     }
 }

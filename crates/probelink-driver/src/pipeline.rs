@@ -1,73 +1,166 @@
-//! A whole link, for every format.
+//! A link that may have probes, for every format.
+//!
+//! Whatever we add to the user's command can break a link that works without us. So there are up to three attempts:
+//!
+//! 1. The linker writes into a scratch directory, and is asked for evidence.
+//! 2. If that fails, the user's own command runs, and its failure is the link's. If it succeeds, the scratch directory
+//!    may have been at fault, so the linker is asked for evidence again, and writes to the real output.
+//! 3. If that fails too, the image of the user's own command is judged by what it shows itself.
 
-use std::path::PathBuf;
-
-use probelink::{Options, Pass};
-use probelink_files::Files;
+use probelink::Pass;
+use probelink_files::{Files, os};
 
 use crate::error::Error;
-use crate::format::{Format, Linked, Step};
-use crate::linker::Linker;
-use crate::publish::{self, Product};
-use crate::scratch::Scratch;
-use crate::store::InputStore;
-use crate::threads::Threads;
-use crate::verify::verify;
+use crate::format::{Format, Job, Linked, Step};
+use crate::inputs::scan::LinkInputs;
+use crate::output::publish::{self, Product};
+use crate::output::scratch::{DEPENDENCY_FILE, Scratch};
+use crate::output::verify::verify;
+use crate::output::watch::OutputWatch;
+use crate::run::runner::Runner;
+use crate::screen::{Suspects, unproven, users_command};
 
-/// One run may show inputs that only the linker knew of, the next how much their probes need, and the last has that.
-const MAX_RUNS: usize = 3;
+/// Each image can teach one thing, which the next run then takes into account: that the link has probes, which inputs
+/// the scan has missed, which functions must not be merged, and how much space the probes need. The fifth image is right.
+const MAX_IMAGES: usize = 5;
 
-/// What every format's link is given.
-pub(crate) struct Job<'a> {
-    pub store: &'a InputStore<'a>,
-    pub options: Options,
-    pub profile_directory: Option<PathBuf>,
-    pub threads: Threads,
+/// Where the first image of an attempt comes from.
+enum Start {
+    RunWithEvidence,
+    UsersImage(OutputWatch),
 }
 
-/// Links, and gives the image its name. If no input can have probes, it returns `None` and the linker has not run.
-pub(crate) fn link<'a>(format: &impl Format<'a>, job: Job<'a>, linker: &mut Linker) -> Result<Option<Product>, Error> {
-    let Job { store, options, profile_directory, threads } = job;
+struct Pipeline<'p, 'a, F> {
+    format: &'p F,
+    job: &'p Job<'a>,
+    inputs: LinkInputs<'a>,
+    scratch: Scratch,
+    refuses_evidence: bool,
+}
+
+/// Links, and gives the image its name.
+pub(crate) fn link<'a>(
+    format: &impl Format<'a>,
+    job: &Job<'a>,
+    suspects: Suspects<'a>,
+    runner: &mut Runner,
+) -> Result<Product, Error> {
     let invocation = format.invocation();
-    let inputs = threads.run(|| format.scan(store))?;
-    if !inputs.may_have_probes() {
-        return Ok(None);
+    if invocation.output_is_an_input() {
+        return Err(Error::Unsupported(format!("{} is both an input and the output", invocation.output.display())));
     }
-    let scratch = Scratch::create(invocation, || linker.check_cancelled())?;
-    let compiled = linker.run_preliminary(format.preliminary_runs(&scratch))?;
-    let inputs = threads.run(|| inputs.with_compiled(&compiled));
-    if !inputs.may_have_probes() {
-        return Ok(None);
+    let mut scratch = runner.create_scratch(invocation)?;
+    if invocation.needs_real_output {
+        scratch.have_linker_write_in_place();
+    }
+    let mut pipeline = Pipeline { format, job, inputs: suspects.inputs, scratch, refuses_evidence: false };
+
+    let start = match suspects.users_image {
+        Some(image) => Start::UsersImage(image),
+        None if invocation.needs_users_run => pipeline.run_users_command(runner)?,
+        None => Start::RunWithEvidence,
+    };
+    match pipeline.attempt(start, runner) {
+        Err(error) if runner.may_retry_after(&error) => tracing::debug!(%error, "trying the user's own command"),
+        result => return result,
     }
 
-    let mut setup = threads.run(|| format.estimate(&inputs, &scratch))?;
-    for _ in 0..MAX_RUNS {
+    let users_image = pipeline.run_users_command(runner)?;
+    pipeline.refuses_evidence = pipeline.scratch.is_in_place() || os::is_special(&invocation.output);
+    if pipeline.refuses_evidence {
+        return pipeline.attempt(users_image, runner);
+    }
+    drop(users_image);
+    pipeline.scratch.have_linker_write_in_place();
+    match pipeline.attempt(Start::RunWithEvidence, runner) {
+        Err(error) if runner.may_retry_after(&error) => tracing::debug!(%error, "the linker gives no evidence"),
+        result => return result,
+    }
+
+    pipeline.refuses_evidence = true;
+    let users_image = pipeline.run_users_command(runner)?;
+    pipeline.attempt(users_image, runner)
+}
+
+impl<'a, F: Format<'a>> Pipeline<'_, 'a, F> {
+    fn run_users_command(&self, runner: &mut Runner) -> Result<Start, Error> {
+        let invocation = self.format.invocation();
+        let watch = OutputWatch::new(&invocation.output);
+        runner.link(&users_command(invocation))?;
+        Ok(Start::UsersImage(watch))
+    }
+
+    fn attempt(&mut self, start: Start, runner: &mut Runner) -> Result<Product, Error> {
+        let Self { format, job, .. } = *self;
+        let invocation = format.invocation();
+        let mut setup;
+        match start {
+            Start::UsersImage(_) if os::is_special(&invocation.output) => {
+                let reason = "any probes stay as the linker left them, since it has written to a device";
+                return Ok(Product { output: invocation.output.clone(), warnings: vec![unproven(invocation, reason)] });
+            }
+            Start::UsersImage(image) => {
+                self.scratch.prepare_for_run()?;
+                self.scratch.take_image(image)?;
+                setup = job.threads.run(|| format.setup_of_users_run(&self.inputs));
+            }
+            Start::RunWithEvidence => {
+                setup = job.threads.run(|| format.estimate(&self.inputs, &self.scratch))?;
+                self.run_with_evidence(&setup, runner)?;
+            }
+        }
+        for _ in 0..MAX_IMAGES {
+            match self.finish(&setup, runner)? {
+                Step::Done(product) => return Ok(product),
+                Step::LinkAgain(better) => setup = better,
+            }
+            self.run_with_evidence(&setup, runner)?;
+        }
+        Err(Error::Mismatch(format!("{}: each run of the linker kept other probes", invocation.output.display())))
+    }
+
+    fn run_with_evidence(&mut self, setup: &F::Setup, runner: &mut Runner) -> Result<(), Error> {
+        let Self { format, job, .. } = *self;
+        let scratch = &self.scratch;
         scratch.prepare_for_run()?;
-        let run = format.describe_run(&inputs, &setup, &scratch)?;
-        linker.link(run, &threads).or_else(|error| publish::after_failure(format, &scratch, error))?;
+        let watch = scratch.is_in_place().then(|| OutputWatch::new(&format.invocation().output));
+        let run = format.describe_run(&self.inputs, setup, scratch)?;
+        runner.link_with_evidence(run, scratch, &job.threads)?;
+        if let Some(image) = watch {
+            scratch.take_image(image)?;
+        }
+        if let Some(bytes) = scratch.read(DEPENDENCY_FILE)? {
+            let list = format.read_input_list(&bytes, Some(scratch));
+            job.threads.run(|| self.inputs.add_listed(&list.files));
+        }
+        Ok(())
+    }
+
+    /// Accounts for the image in the scratch directory, writes the plan into it, verifies it and publishes it.
+    fn finish(&self, setup: &F::Setup, runner: &mut Runner) -> Result<Step<Product, F::Setup>, Error> {
+        let Self { format, job, ref inputs, ref scratch, refuses_evidence } = *self;
+        let Job { options, ref threads, .. } = *job;
+        let profile_directory = job.profile_directory.as_deref();
         let files = Files::default();
         let Some(image) = scratch.map_image(&files)? else {
-            return publish::without_image(format, &scratch, profile_directory.as_deref()).map(Some);
+            return publish::without_image(format, scratch, profile_directory).map(Step::Done);
         };
-        let linked = Linked { inputs: &inputs, scratch: &scratch, image, can_run_again: linker.can_run_again() };
+        let can_run_again = !refuses_evidence && runner.can_run_again();
+        let linked = Linked { inputs, scratch, image, can_run_again, refuses_evidence };
 
-        let ledger = match threads.run(|| format.account(&linked, &setup))? {
+        let ledger = match threads.run(|| format.account(&linked, setup))? {
             Step::Done(ledger) => ledger,
-            Step::LinkAgain(better) => {
-                setup = better;
-                continue;
-            }
+            Step::LinkAgain(better) => return Ok(Step::LinkAgain(better)),
         };
         let pass = Pass::new(ledger.objects(), options)?;
         let plan = pass.plan(&ledger.liveness(&pass))?;
-        match threads.run(|| format.finish(&linked, &setup, &ledger, &plan))? {
-            Step::LinkAgain(better) => setup = better,
-            Step::Done(finished) => {
-                let warnings = threads.run(|| verify(&finished, &ledger, &plan, options, &invocation.output))?;
-                linker.check_cancelled()?;
-                return publish::image(format, &scratch, &finished, warnings, profile_directory.as_deref()).map(Some);
-            }
-        }
+        let finished = match threads.run(|| format.finish(&linked, setup, &ledger, &plan))? {
+            Step::Done(finished) => finished,
+            Step::LinkAgain(better) => return Ok(Step::LinkAgain(better)),
+        };
+        let output = &format.invocation().output;
+        let warnings = threads.run(|| verify(&finished, &ledger, &plan, options, output))?;
+        runner.check_cancelled()?;
+        publish::image(format, scratch, &finished, warnings, profile_directory).map(Step::Done)
     }
-    Err(Error::Mismatch(format!("{}: each run of the linker kept other probes", invocation.output.display())))
 }

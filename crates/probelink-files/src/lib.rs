@@ -9,6 +9,7 @@ mod members;
 pub mod os;
 mod paths;
 mod staged;
+mod temporary;
 mod text;
 
 pub use error::{At, FileError};
@@ -17,4 +18,5 @@ pub use members::Member;
 pub use os::{is_special, path_of, put_in_place};
 pub use paths::{directory_of, has_directory, is_self, last_component, program_file};
 pub use staged::{Staged, write_whole};
+pub use temporary::in_temporary_directory;
 pub use text::{check_text, read_text, read_text_from, without_mark};

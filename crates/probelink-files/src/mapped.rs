@@ -9,6 +9,9 @@ use memmap2::{Mmap, MmapMut, MmapOptions};
 
 use crate::error::{At, FileError};
 
+/// Linux allows a process 65,530 mappings, and aborts an allocation that needs one more.
+const MAX_MAPPINGS: usize = 20_000;
+
 /// Keeps files mapped for as long as their bytes are borrowed.
 #[derive(Default)]
 pub struct Files {
@@ -17,12 +20,15 @@ pub struct Files {
 }
 
 impl Files {
-    /// Maps a file for reading.
+    /// Maps a file for reading. When many are mapped already, it reads the file into memory.
     #[allow(unsafe_code)]
     pub fn map(&self, path: &Path) -> Result<&[u8], FileError> {
         // Opening a pipe would wait for its writer.
         if !fs::metadata(path).at(path)?.is_file() {
             return Err(io::Error::other("not a regular file")).at(path);
+        }
+        if self.maps.len() >= MAX_MAPPINGS {
+            return Ok(self.buffers.push_get(fs::read(path).at(path)?));
         }
         // SAFETY: sound unless another process changes the file meanwhile, which every linker assumes too.
         let map = unsafe { Mmap::map(&File::open(path).at(path)?) }.at(path)?;

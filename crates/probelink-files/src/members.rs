@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use probelink_comdat::Offset;
 use probelink_formats::{FileKind, archive};
 
 use crate::error::{At, FileError};
@@ -19,6 +20,8 @@ pub struct Member<'a> {
     pub name: Option<&'a [u8]>,
     /// A member's time stamp, in seconds since 1970.
     pub date: u64,
+    /// Where its bytes are in its archive, unless that is thin.
+    pub offset: Option<Offset>,
     /// Its bytes.
     pub bytes: &'a [u8],
 }
@@ -28,13 +31,14 @@ impl Files {
     pub fn members<'a>(&'a self, path: &Path, bytes: &'a [u8]) -> Result<Vec<Member<'a>>, FileError> {
         let label = path.display().to_string();
         if FileKind::of(bytes) != FileKind::Archive {
-            return Ok(vec![Member { label, name: None, date: 0, bytes }]);
+            return Ok(vec![Member { label, name: None, date: 0, offset: None, bytes }]);
         }
         let open = |member: archive::Member<'a>| {
+            let offset = member.bytes.map(|own| Offset((own.as_ptr().addr() - bytes.as_ptr().addr()) as u64));
             let bytes = member.bytes.map_or_else(|| self.map(&directory_of(path).join(path_of(member.name))), Ok);
             let label = format!("{label}({})", String::from_utf8_lossy(member.name));
             let bytes = bytes.map_err(|error| FileError { path: label.clone().into(), ..error })?;
-            Ok(Member { label, name: Some(last_component(member.name)), date: member.date, bytes })
+            Ok(Member { label, name: Some(last_component(member.name)), date: member.date, offset, bytes })
         };
         archive::members(bytes).at(path)?.into_iter().map(open).collect()
     }

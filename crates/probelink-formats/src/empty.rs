@@ -1,12 +1,12 @@
 //! The object of `dtrace -G`: an input that a link accepts, and that adds at most semaphores to it.
 
 use object::write::{Symbol, SymbolSection};
-use object::{Object, ObjectSection, SectionFlags, SectionKind, SymbolFlags, SymbolKind, SymbolScope, elf};
+use object::{Object, ObjectSection, SectionKind, SymbolFlags, SymbolKind, SymbolScope};
 
 use crate::error::{FormatError, Result};
 use crate::kind::FileKind;
 use crate::macho::{MachO, generate_object};
-use crate::stapsdt::{SEMAPHORES, SPARE_OBJECT};
+use crate::stapsdt::SEMAPHORES;
 
 const EMPTY_ARCHIVE: &[u8] = b"!<arch>\n";
 const SEMAPHORE: [u8; 2] = [0; 2];
@@ -35,8 +35,6 @@ fn elf(sample: &object::File, semaphores: &[String]) -> Result<Vec<u8>> {
         object.set_section_data(copy, properties.data()?, if sample.is_64() { 8 } else { 4 });
         object.section_mut(copy).flags = properties.flags();
     }
-    let mark = object.add_section(Vec::new(), SPARE_OBJECT.into(), SectionKind::Other);
-    object.section_mut(mark).flags = SectionFlags::Elf { sh_type: elf::SHT_PROGBITS, sh_flags: elf::SHF_EXCLUDE };
 
     let mut section = None;
     for name in semaphores {

@@ -23,7 +23,7 @@ fn compiled(target: &str) -> Work {
 /// A link by ld.lld under another name. The arguments of each run become a line of `runs`.
 fn logged_link(work: &Work, name: &str) -> Run {
     work.write("runs", "");
-    work.script(name, "echo \"$*\" >> runs; exec ld.lld-22 \"$@\"");
+    work.script(name, "[ \"$*\" = --version ] || echo \"$*\" >> runs; exec ld.lld-22 \"$@\"");
     work.probelink(&format!("link --linker ./{name} --"))
 }
 
@@ -51,7 +51,7 @@ fn ld_lld_writes_a_map_only_if_a_function_may_be_overridden() {
 
 #[test]
 #[ignore = "needs reference tools"]
-fn a_linker_of_any_name_is_known_by_its_map() {
+fn a_linker_of_any_name_is_known_by_its_version() {
     let work = compiled("elf");
     logged_link(&work, "ld").words(ELF).words("main.o weak.o strong.o").ok();
     assert_eq!(work.text("runs").lines().count(), 1);
@@ -60,14 +60,15 @@ fn a_linker_of_any_name_is_known_by_its_map() {
 
 #[test]
 #[ignore = "needs reference tools"]
-fn without_evidence_the_records_stay_and_a_warning_says_so() {
+fn without_a_map_the_symbols_tell_and_without_those_a_warning_says_so() {
     let work = compiled("elf");
-    work.script("ld", "ld.lld-22 \"$@\" && rm .probelink-*/map");
-    let finished = work.probelink("link --linker ./ld --").words(ELF).words("main.o weak.o strong.o").finish();
-    assert!(
-        finished.code == Some(0) && finished.stderr.contains("4 probes stay as the linker left them"),
-        "{finished:?}"
-    );
+    work.script("ld", "ld.lld-22 \"$@\" && rm -f .probelink-*/map");
+    let link = |flags| work.probelink("link --linker ./ld --").words(ELF).words("main.o weak.o strong.o").words(flags);
+    assert_eq!(link("").finish().stderr, "");
+    assert_eq!(records_of_hook(&work, "out"), records_of_hook(&work, "strong.o"));
+
+    let finished = link("-s").finish();
+    assert!(finished.code == Some(0) && finished.stderr.contains("stay as the linker left them"), "{finished:?}");
     assert_eq!(records_of_hook(&work, "out"), ["weak.o", "strong.o"].map(|name| records_of_hook(&work, name)).concat());
 }
 

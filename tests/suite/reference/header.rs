@@ -186,9 +186,9 @@ fn the_object_of_g_suits_a_library_and_a_cross_build() {
             assert_eq!(names_of_notes(&work, "out"), ["app:go"], "{compiler}");
         }
     }
-    // Nothing tells this one of the target.
+    // Nothing tells this one of the target. The linker must get it all the same, and refuse it.
     work.run(PROBELINK).env("CC", "").words("dtrace -G -s app.d").ok();
-    work.probelink("cc main.o app.o -o out").env("PROBELINK_CC", "aarch64-linux-gnu-gcc").ok();
+    work.probelink("cc main.o app.o -o out").env("PROBELINK_CC", "aarch64-linux-gnu-gcc").refuses(&["app.o"]);
 }
 
 /// Fires each probe of `providers` once, in one program, and returns how many there are.

@@ -84,7 +84,7 @@ fn lto_compiles_once_however_many_dofs_inlining_fills() {
         assert_runs_like_native(&work, FUNCTIONS, &wanted, lto);
     }
     // ld64 cannot wait, so it needs a second run, and takes ThinLTO's objects for that from a cache.
-    let count_cached = "ls .probelink-*/cache 2> /dev/null | grep -c llvmcache- >> cached";
+    let count_cached = "[ \"$1\" = -v ] || ls .probelink-*/cache 2> /dev/null | grep -c llvmcache- >> cached";
     counted_link(&work, Ld64, Target("x86_64"), "main.o many.o", count_cached).ok();
     assert_eq!(work.text("cached"), "0\n2\n");
     assert_runs_like_native(&work, FUNCTIONS, &wanted, "ld64");

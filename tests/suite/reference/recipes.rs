@@ -17,7 +17,7 @@ fn follow(heading: &str, image: &str) {
     let shell = installation.run("sh").inside(work.path("")).env("PREFIX", installation.path(""));
     shell.args(["-ec", block(heading).unwrap()]).ok();
     work.probelink("check").arg(image).ok();
-    assert!(work.sites(image).iter().any(|site| site.starts_with("shop:order-placed probe")));
+    assert!(work.sites(image).iter().any(|site| site.replace("__", "-").starts_with("shop:order-placed probe")));
 }
 
 macro_rules! recipes {
@@ -38,6 +38,7 @@ recipes! {
     meson: "Meson" makes "build/shop",
     go: "Go" makes "shop",
     only_the_linker: "Only the linker" makes "shop",
+    only_the_linker_for_linux: "Only the linker, for Linux" makes "shop",
     zig: "zig" makes "shop",
     ld64: "Apple's ld64" makes "shop",
     release: "A release" makes "dist/shop",

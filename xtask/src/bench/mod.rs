@@ -101,6 +101,10 @@ impl Bench {
         )
     }
 
+    fn googletest_by_wild(&self, name: &str) -> Result<()> {
+        self.against(name, &tools::wild(), "-shared -o out", "", &tools::objects("gtest-elf"))
+    }
+
     fn embedded(&self, name: &str) -> Result<()> {
         let hosts = dist::unpack_with_host(&dist::native()?)?.join("build");
         let inputs = skia_and_tcl();
@@ -128,7 +132,9 @@ impl Bench {
         let script = "rm -rf build && cp -a \"$0\" build && cd build && ./configure --enable-dtrace --disable-docs \
             --disable-coverage && make memcached_dtrace.h && make -j2 memcached";
         let build = |compiler: &str| {
-            let shell = installation.run("sh").args(["-c", script]).arg(tools::installed("memcached"));
+            let mut shell = installation.run("sh").args(["-c", script]).arg(tools::installed("memcached"));
+            // This build is for Linux.
+            shell.0.env_remove("SDKROOT");
             shell.env("CC", compiler).inside(installation.path(""))
         };
         compare(name, self.rounds.div_ceil(6), build("probelink wrap clang-22"), build("clang-22"))
@@ -255,6 +261,7 @@ const ROWS: &[Row] = &[
         let words = "-pie -e main --gc-sections --unresolved-symbols=ignore-all --noinhibit-exec --no-warnings";
         bench.against(name, "ld.lld-22".as_ref(), words, "", &tools::objects("gtest-elf"))
     }),
+    ("googletest, pseudo probes in ELF: against wild", Bench::googletest_by_wild),
     ("Pseudo probes in PE with LTO: against lld-link", Bench::windows_with_lto),
     ("100,000 sites in C: against lld", |bench, name| {
         bench.against_lld(name, "-dylib", &generate::compiled(&bench.work, probelink("dtrace"))?)
@@ -281,7 +288,7 @@ const ROWS: &[Row] = &[
 
 pub fn run_all(filter: &str, rounds: usize) -> Result<()> {
     install::parts(&["zig", "clang23", "skia", "ld64", "tcl", "tcl-thin", "gtest", "gtest-elf"])?;
-    install::parts(&["sdk", "rust-macos", "zigbuild", "memcached"])?;
+    install::parts(&["sdk", "rust-macos", "zigbuild", "memcached", "wild"])?;
     dist::build()?;
     println!("{HEADINGS}");
     let mut chosen = ROWS.iter().filter(|(name, _)| filter.split('|').any(|part| name.contains(part)));

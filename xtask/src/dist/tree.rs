@@ -127,7 +127,7 @@ impl Tree<'_> {
 
     fn add_documents(&self) -> Result<()> {
         let copy = || run("cp").arg("-R").inside(repository(""));
-        copy().words("README.md LICENSE-MIT LICENSE-APACHE docs").arg(&self.root).text()?;
+        copy().words("README.md CHANGELOG.md LICENSE-MIT LICENSE-APACHE docs").arg(&self.root).text()?;
         for example in
             ["examples/shop", "examples/collatz", "examples/lld-host", "examples/phases", "examples/smoke.py"]
         {

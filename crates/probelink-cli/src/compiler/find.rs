@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use probelink_driver::find_tool;
-use probelink_files::{has_directory, is_self, program_file};
+use probelink_files::{has_directory, is_self, os, program_file};
 
 use crate::tool::{name_of, own_path, words_of_variable, zig_of_python};
 
@@ -67,12 +67,13 @@ impl Compiler {
         name_of(&self.program) == "zig"
     }
 
-    /// Whether clang itself reads the arguments, and no launcher or script before it.
-    pub fn is_plain_clang(&self) -> bool {
-        let file = which::which(&self.program).ok().and_then(|path| path.canonicalize().ok());
-        let is_clang =
-            |name: String| name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '-' || c == '.') == "clang";
-        self.launchers.is_empty() && file.map(name_of).is_some_and(is_clang)
+    /// Whether its name is that of a compiler for Linux, or for a host whose programs are ELF.
+    pub fn is_likely_for_elf(&self) -> bool {
+        let name = name_of(&self.program);
+        let without_version = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '-' || c == '.');
+        let (target, tool) = without_version.rsplit_once('-').unwrap_or(("", without_version));
+        let is_for_elf = if target.is_empty() { os::PROGRAMS_ARE_ELF } else { target.contains("linux") };
+        is_for_elf && ["cc", "c++", "gcc", "g++", "clang", "clang++"].contains(&tool)
     }
 
     /// With its launchers, and without its arguments.

@@ -1,21 +1,24 @@
 //! `probelink wrap`, `cc` and `c++`: the user's compiler, with the pass in each link.
 //!
-//! Whatever does not link becomes the bare compiler at once. For the rest, the compiler is asked which linker it would
-//! run, and then finds a [shim](crate::shims) of that name. zig has its linker inside, so it runs under `probelink link`.
+//! Whatever does not link becomes the bare compiler at once. A link that is unlikely to have probes is tried
+//! [without the pass](bare). For the rest, the compiler is asked which linker it would run, and then finds a
+//! [shim](crate::shims) of that name. zig has its linker inside, so it runs under `probelink link`.
 
-mod early_start;
+mod bare;
 mod find;
 mod linker;
 mod plan;
 mod way_in;
 
 use std::ffi::OsString;
-use std::io::Write;
+use std::fs::{self, File};
+use std::io::{self, Write};
 use std::path::Path;
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Result, ensure};
-use early_start::EarlyStart;
+use bare::BareRun;
+use bstr::ByteSlice;
 pub use find::{C, CXX, Compiler, Language};
 use linker::Linker;
 use plan::Plan;
@@ -64,7 +67,7 @@ fn save_piped_arguments(arguments: &mut [OsString], directory: &Path) -> Result<
         if let Some(pipe) = word.as_encoded_bytes().strip_prefix(b"@").map(path_of).filter(|path| os::is_special(path))
         {
             let copy = directory.join(format!(".arguments-{index}"));
-            std::fs::write(&copy, read_text(pipe)?).at(&copy)?;
+            fs::write(&copy, read_text(pipe)?).at(&copy)?;
             *word = OsString::from_iter(["@".as_ref(), copy.as_os_str()]);
         }
     }
@@ -84,35 +87,49 @@ fn find_way_in(compiler: &Compiler, plan: Option<&Plan>, shims: &mut Shims) -> R
     WayIn::find(compiler, plan, &linker, shims).map(Some)
 }
 
-fn compile_and_link(mut compiler: Compiler) -> Result<Ending> {
+/// Passes on the messages of a command that has run before. Only ours are new, unless it has failed.
+fn show_new_messages(file: &Path, ending: &Ending) -> Result<()> {
+    let messages = fs::read(file).at(file)?;
+    for line in messages.lines_with_terminator() {
+        if !ending.is_success() || line.starts_with(b"probelink: ") {
+            io::stderr().write_all(line)?;
+        }
+    }
+    Ok(())
+}
+
+fn run_with_pass(mut compiler: Compiler, has_run_before: bool) -> Result<Ending> {
     let mut shims = Shims::new()?;
     save_piped_arguments(&mut compiler.arguments, shims.directory())?;
-    let shows_commands = compiler.arguments.iter().any(|word| word == "-v" || word == "--verbose");
-    let early = EarlyStart::of(&compiler, &shims, shows_commands)?;
-    let planned = Plan::ask(Command::new(&compiler.program), &compiler.arguments)
-        .and_then(|plan| Ok((plan.is_some(), find_way_in(&compiler, plan.as_ref(), &mut shims)?)));
-    let way = planned.as_ref().ok().and_then(|(_, way)| way.as_ref());
-    let resumed = early.map(|early| early.resume(way)).transpose()?.flatten();
-    let (has_told, way) = planned?;
+    let plan = Plan::ask(Command::new(&compiler.program), &compiler.arguments)?;
+    let way = find_way_in(&compiler, plan.as_ref(), &mut shims)?;
 
     let mut command = compiler.command();
-    let child = match (resumed, &way) {
-        (Some(child), _) => child,
-        (None, Some(way)) => {
-            shims.put_first(SEARCH_PATH, &mut command)?;
-            Shims::spawn(command.args(way.arguments(&compiler)), shows_commands)?
-        }
-        (None, None) => Shims::spawn(command.args(&compiler.arguments), false)?,
-    };
+    if let Some(way) = &way {
+        shims.put_first(SEARCH_PATH, &mut command)?;
+        command.args(way.arguments(&compiler));
+    } else {
+        command.args(&compiler.arguments);
+    }
+    let held_messages = shims.directory().join(".messages");
+    if has_run_before {
+        command.stdout(Stdio::null()).stderr(File::create(&held_messages).at(&held_messages)?);
+    }
+    let is_verbose = compiler.arguments.iter().any(|word| word == "-v" || word == "--verbose");
+    let child = Shims::spawn(&mut command, is_verbose && way.is_some() && !has_run_before)?;
     let ending = shims.wait(child)?;
+    if has_run_before {
+        show_new_messages(&held_messages, &ending)?;
+    }
+
     if ending.is_success() {
         let name = name_of(&compiler.program);
         ensure!(
             way.is_none() || shims.has_run(),
             "{name} did not start the linker that it had named, so its link lacked the pass"
         );
-        if !has_told && compiler.arguments.iter().any(|word| word == "-o" || word.as_encoded_bytes().starts_with(b"@"))
-        {
+        let may_link = compiler.arguments.iter().any(|word| word == "-o" || word.as_encoded_bytes().starts_with(b"@"));
+        if plan.is_none() && may_link {
             let message =
                 format!("{name} does not tell its linker under -###, so any link of this command lacked the pass");
             // rustc shows no warning of a linker's.
@@ -134,7 +151,12 @@ fn launch(compiler: Compiler, out: &mut Out) -> Result<ExitCode> {
     if print_linker(&compiler, out)? {
         return Ok(ExitCode::SUCCESS);
     }
-    compile_and_link(compiler)?.imitate()
+    let ending = match bare::try_without_pass(&compiler)? {
+        BareRun::Ended(ending) => ending,
+        BareRun::NotTried => run_with_pass(compiler, false)?,
+        BareRun::NeedsPass => run_with_pass(compiler, true)?,
+    };
+    ending.imitate()
 }
 
 pub fn wrap(Wrapped { command }: Wrapped, out: &mut Out) -> Result<ExitCode> {

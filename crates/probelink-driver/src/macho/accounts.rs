@@ -4,33 +4,39 @@
 //! does not hold the sites of a live one.
 
 use foldhash::HashMap;
-use probelink::arch::ArchHandler;
+use probelink::arch::{ArchHandler, Flow};
 use probelink::{Address, ObjectId, PieceId, Site};
 use probelink_formats::macho::MachO;
 use rayon::prelude::*;
 
 use crate::error::Error;
+use crate::inputs::store::InputObject;
 use crate::ledger::{ClosedLedger, Ledger, LedgerObject, Place, State};
 use crate::macho::object::IndexedObject;
-use crate::store::InputObject;
 
 /// What a linker leaves at a site.
 pub(crate) enum SiteForm<'s> {
     /// The no-op, over the last bytes of the branch.
     NoOp,
+    /// The no-op where the site is a plain call. What becomes of any other is not known, and the driver writes over it.
+    NoOpAtCalls,
+    /// Nothing is known, and the driver writes over every site.
+    Anything,
     /// The branch, to the stub of its symbol.
     BranchTo(HashMap<&'s [u8], Address>),
 }
 
 impl SiteForm<'_> {
     /// `code` is the image's, from the start of the site's function at `function`.
-    fn holds(&self, handler: &dyn ArchHandler, site: &Site, function: Address, code: &[u8]) -> bool {
+    pub fn holds(&self, handler: &dyn ArchHandler, site: &Site, function: Address, code: &[u8]) -> bool {
         let Some(found) = code.get(site.branch.start.0 as usize..).and_then(|rest| rest.get(..site.branch.code.len()))
         else {
             return false;
         };
         match self {
-            Self::NoOp => {
+            Self::Anything => true,
+            Self::NoOpAtCalls if site.branch.flow != Flow::Call => true,
+            Self::NoOp | Self::NoOpAtCalls => {
                 let no_op = handler.no_op(site.branch.mode, site.symbol.kind());
                 no_op.starts(&found[found.len().saturating_sub(no_op.len())..])
             }

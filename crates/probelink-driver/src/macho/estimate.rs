@@ -7,14 +7,15 @@ use probelink_formats::macho::{CODE_FLAGS, Cpu, MachO};
 use rayon::prelude::*;
 use xxhash_rust::xxh3::Xxh3;
 
+use crate::command::darwin::CommandLine;
 use crate::error::Error;
-use crate::inputs::LinkInputs;
-use crate::macho::command_line::{CommandLine, MachOLinker};
+use crate::inputs::scan::LinkInputs;
+use crate::inputs::store::{InputObject, ObjectList};
+use crate::linkers::interface::{MachOHabits, Merging, Sites};
 use crate::macho::lto::LtoOutput;
 use crate::macho::reservation::{Digest, LTO_DOF_SECTION, MAX_SECTIONS, Reservation, ReservedSection, SPARE_SECTION};
-use crate::macho::zig;
-use crate::scratch::Scratch;
-use crate::store::{InputObject, ObjectList};
+use crate::macho::stubs;
+use crate::output::scratch::Scratch;
 
 /// Bitcode does not say how often a probe is used, let alone inlined. If these are too small, a second link follows.
 const LTO_BYTES_PER_PROVIDER: u64 = 1024;
@@ -64,13 +65,14 @@ impl<'a> Needs<'a> {
     }
 
     pub fn sections(&self) -> Vec<ReservedSection> {
-        self.estimate.sections().iter().map(ReservedSection::from).collect()
+        self.estimate.sections().iter().map(ReservedSection::for_section).collect()
     }
 }
 
 /// The reservation for a link that is expected to load `expected`.
 pub(super) fn reservation<'a>(
     line: &CommandLine,
+    habits: MachOHabits,
     options: Options,
     inputs: &LinkInputs<'a>,
     expected: ObjectList<'a>,
@@ -80,10 +82,19 @@ pub(super) fn reservation<'a>(
     let mut needs = Needs::of(expected.iter(), inputs)?;
     let mut sections = needs.sections();
     let bitcode: Vec<_> = expected.iter().filter(|object| object.is_bitcode() && object.summary.has_dtrace).collect();
-    let grows_after_lto = !bitcode.is_empty() && line.linker == MachOLinker::Lld && sections.len() < MAX_SECTIONS - 1;
-    add_sections_for_bitcode(&mut sections, &bitcode, grows_after_lto);
+    let grows_after_lto = !bitcode.is_empty() && habits.reads_sections_after_lto && sections.len() < MAX_SECTIONS - 1;
+    let linker_makes_dofs = habits.sites == Sites::NoOpsAndDof;
+    // The linker's own DOFs are likely to be right, unless a site is a jump.
+    if linker_makes_dofs && !sections.iter().any(|section| section.holds_thunks) {
+        sections.clear();
+    } else {
+        add_sections_for_bitcode(&mut sections, &bitcode, grows_after_lto);
+    }
+    if linker_makes_dofs {
+        sections = sections.into_iter().map(ReservedSection::with_name_of_its_own).collect();
+    }
     sections.retain(|section| section.holds_thunks || !options.omit_dof);
-    // Most of so many are dead, or else the second link says that they are too many.
+    // If the estimate has more sections than fit, most of their sites are likely to be dead. If not, the next run fails.
     sections.truncate(MAX_SECTIONS);
 
     // A map may not name bitcode that was loaded. So LTO's objects are kept if any bitcode has probes, expected or not.
@@ -95,11 +106,13 @@ pub(super) fn reservation<'a>(
     let lto = (!all_bitcode.as_slice().is_empty()).then(|| LtoOutput::new(line, scratch)).transpose()?;
 
     let cpu = cpu_of_generated_object(inputs)?;
-    let is_zig = line.linker == MachOLinker::Zig;
-    let extra_sections = if is_zig { zig::extra_sections(inputs, cpu)? } else { Vec::new() };
+    let needs_stubs = habits.sites == Sites::Calls;
+    let extra_sections = if needs_stubs { stubs::extra_sections(inputs, cpu)? } else { Vec::new() };
     let is_sure_of_probes = expected.iter().any(|object| inputs.direct.contains(object));
     Ok(Reservation {
         will_edit: is_sure_of_probes || !sections.is_empty() || !extra_sections.is_empty(),
+        linker_makes_dofs,
+        keeps_functions_apart: habits.merging == Merging::Likely && may_merge_sites(inputs, &expected),
         platform: platform_command(line, inputs, &expected),
         expected,
         sections,
@@ -107,14 +120,21 @@ pub(super) fn reservation<'a>(
         grows_after_lto,
         lto,
         extra_sections,
-        // zig merges every section of code into `__text`.
-        thunk_flags: if is_zig { 0 } else { CODE_FLAGS },
+        // Such a linker merges every section of code into `__text`.
+        thunk_flags: if needs_stubs { 0 } else { CODE_FLAGS },
         digest: needs.digest.digest128().to_le_bytes(),
         cpu,
     })
 }
 
-/// That of an input has the right version of arm64e's pointer signing.
+/// Whether a weak function may have a site. An object that cannot be read fails the link later, if it is loaded.
+fn may_merge_sites<'a>(inputs: &LinkInputs<'a>, expected: &ObjectList<'a>) -> bool {
+    let bitcode = inputs.all.iter().filter(|object| object.is_bitcode());
+    let mut with_sites = expected.iter().chain(bitcode).filter(|object| object.summary.has_dtrace);
+    with_sites.any(|input| input.is_bitcode() || input.macho().is_ok_and(|object| object.has_site_in_weak_function()))
+}
+
+/// It is taken from an input if possible, which has the right version of arm64e's pointer signing.
 fn cpu_of_generated_object(inputs: &LinkInputs) -> Result<Cpu, Error> {
     let mut of_inputs = inputs.direct.iter().chain(inputs.all.iter()).filter_map(|object| object.summary.cpu);
     let found = match inputs.cpu {
@@ -124,7 +144,8 @@ fn cpu_of_generated_object(inputs: &LinkInputs) -> Result<Cpu, Error> {
     found.ok_or_else(|| Error::Unsupported("a link of bitcode alone needs -arch".into()))
 }
 
-/// The link's own platform, of which no linker warns. If its arguments have none, it goes by its objects.
+/// The platform of the generated object. It is the link's own, so that no linker warns of it: that of the arguments,
+/// or else that of the objects.
 fn platform_command<'a>(line: &CommandLine, inputs: &LinkInputs<'a>, expected: &ObjectList<'a>) -> Vec<u8> {
     let of_object = |object: &InputObject| Some(MachO::parse(object.member.bytes).ok()?.platform_command()?.to_vec());
     match line.platform() {

@@ -9,18 +9,21 @@ use probelink_formats::FormatError;
 use probelink_formats::macho::{ImageEditor, MachO, SectionUpdate};
 use rayon::prelude::*;
 
-use crate::descriptors;
+use crate::command::darwin::CommandLine;
 use crate::error::Error;
 use crate::format::{Finished, Linked, Step};
 use crate::ledger::{ClosedLedger, ProbeCounts};
-use crate::macho::command_line::{CommandLine, MachOLinker};
+use crate::linkers::interface::{MachOLinker, Sites};
+use crate::macho::linkers_dof;
 use crate::macho::reservation::Reservation;
 use crate::macho::signing;
-use crate::macho::slots::{Layout, empty_linkers_dofs};
+use crate::macho::slots::Layout;
+use crate::records::missing_descriptors;
 use crate::warning::{Warning, WarningKind};
 
 pub(super) struct Filler<'f, 'a> {
-    pub command: &'f CommandLine,
+    pub linker: &'f dyn MachOLinker,
+    pub line: &'f CommandLine,
     pub options: Options,
     pub linked: &'f Linked<'f, 'a>,
     pub reservation: &'f Reservation<'a>,
@@ -42,6 +45,8 @@ struct Contents {
     patches: Vec<Patch>,
     /// One for each generated section of the plan.
     sections: Vec<Vec<u8>>,
+    /// Whether the DOFs that the linker has made itself stay.
+    keeps_linkers_dofs: bool,
     /// Set if the image has a segment of pseudo probes.
     streams: Option<CompleteStreams>,
 }
@@ -50,25 +55,32 @@ impl<'a> Filler<'_, 'a> {
     pub fn fill(&self) -> Result<Step<Finished, Reservation<'a>>, Error> {
         let _span = tracing::debug_span!("fill").entered();
         let Self { linked, reservation, plan, .. } = *self;
-        let output = &self.command.invocation.output;
+        let output = &self.line.invocation.output;
         let image = MachO::parse(linked.image).at(output)?;
-        let layout = match Layout::find(&image, &reservation.sections, plan.generated())? {
+        let sites = self.linker.habits().sites;
+        let keeps_linkers_dofs = sites == Sites::NoOpsAndDof
+            && reservation.sections.is_empty()
+            && !self.options.omit_dof
+            && linkers_dof::are_right(linked, self.ledger, plan)?;
+        let generated = if keeps_linkers_dofs { &[] } else { plan.generated() };
+        let layout = match Layout::find(&image, &reservation.sections, generated)? {
             Some(layout) if !(linked.can_run_again && self.wastes_too_much(&layout, &image)) => layout,
-            _ => return reservation.exactly(plan.generated()).map(Step::LinkAgain),
+            _ => return reservation.exactly(generated).map(Step::LinkAgain),
         };
-        let placed = plan
-            .place(|piece| Some(self.ledger.place(piece)?.address), |index| Some(layout.slots.get(index.0)?.address))?;
         let all_streams = self.complete(plan, self.ledger.objects());
-        let contents = Contents {
-            patches: match self.command.linker {
-                MachOLinker::Zig => placed.patches().collect::<Result<_, _>>()?,
-                _ => placed.branches_to_thunks().collect::<Result<_, _>>()?,
-            },
-            sections: section_contents(&placed, layout.slots.len())?,
-            streams: self.streams_of_image(&image, &all_streams)?,
-        };
+        let streams = self.streams_of_image(&image, &all_streams)?;
+        let mut contents = Contents { patches: Vec::new(), sections: Vec::new(), keeps_linkers_dofs, streams };
+        if !keeps_linkers_dofs {
+            let address_of_piece = |piece| Some(self.ledger.place(piece)?.address);
+            let placed = plan.place(address_of_piece, |index| Some(layout.slots.get(index.0)?.address))?;
+            contents.patches = match sites {
+                Sites::NoOps => placed.branches_to_thunks().collect::<Result<_, _>>()?,
+                _ => placed.patches().collect::<Result<_, _>>()?,
+            };
+            contents.sections = section_contents(&placed, layout.slots.len())?;
+        }
 
-        let signing_identifier = signing::identifier(self.command, reservation);
+        let signing_identifier = signing::identifier(self.linker, self.line, reservation);
         let mut copy = map_private(&linked.scratch.finished_image(None)?)?;
         let editor = self.edit(ImageEditor::new(&mut copy), &image, &layout, &contents).at(output)?;
         let is_changed = editor.is_changed() || signing_identifier.is_some();
@@ -81,7 +93,13 @@ impl<'a> Filler<'_, 'a> {
             warnings.extend(in_image.warnings);
         }
         let path = linked.scratch.finished_image(file.as_ref())?;
-        Ok(Step::Done(Finished { path, streams, counts, is_freshly_signed: signing_identifier.is_some(), warnings }))
+        Ok(Step::Done(Finished {
+            path,
+            streams,
+            counts: Some(counts),
+            is_freshly_signed: signing_identifier.is_some(),
+            warnings,
+        }))
     }
 
     fn live_sites(&self) -> usize {
@@ -101,15 +119,15 @@ impl<'a> Filler<'_, 'a> {
     /// `objects` are those of `plan`.
     fn complete<'o>(&self, plan: &Plan, objects: impl Iterator<Item = &'o Object<'o>> + Clone) -> CompleteStreams {
         let symbols = objects.clone().flat_map(Object::definitions).map(|definition| definition.name);
-        let output = &self.command.invocation.output;
-        let supplied = descriptors::supply(plan.missing_descriptors(), symbols, ByteOrder::Little, output);
+        let output = &self.line.invocation.output;
+        let supplied = missing_descriptors::supply(plan.missing_descriptors(), symbols, ByteOrder::Little, output);
         let mut streams = plan.streams();
         streams.descriptors.extend(supplied.stream);
         let objects = (0..).map(ObjectId).zip(objects);
         let records = objects.flat_map(|(id, object)| object.record_pieces().map(move |piece| id.piece(piece)));
         let mut kept: Vec<PieceId> = records.filter(|&piece| plan.fates()[piece] == Fate::Kept).collect();
-        // Readers match the records of static functions of one name to their symbols by order. ld64 sorts its symbols.
-        if self.command.linker == MachOLinker::Ld64 {
+        // Readers match the records of static functions of one name to their symbols by order.
+        if self.linker.habits().sorts_symbols {
             let piece = |id: PieceId| &self.ledger.object(id.object)[id.piece];
             let place = |record: PieceId| self.ledger.place(record.object.piece(piece(record).parent?));
             kept.sort_by_cached_key(|&record| place(record).map(|place| place.address));
@@ -137,7 +155,7 @@ impl<'a> Filler<'_, 'a> {
         let plan = pass.plan(&self.ledger.liveness(&pass))?;
         let mut in_image = CompleteStreams { warnings: Vec::new(), ..self.complete(&plan, objects) };
         if !fits(&in_image.streams) {
-            let output = self.command.invocation.output.display();
+            let output = self.line.invocation.output.display();
             let message = format!("{output}: there is no space to add the descriptors that are missing");
             in_image.warnings.push(Warning::new(WarningKind::MissingDescriptor, message));
             in_image.streams.descriptors = plan.streams().descriptors;
@@ -157,21 +175,24 @@ impl<'a> Filler<'_, 'a> {
             let outside = || FormatError::new(format!("the site at {} is outside the image", patch.address));
             editor.write(image.code_at(patch.address).ok_or_else(outside)?.0, &patch.code)?;
         }
-        empty_linkers_dofs(&mut editor, image)?;
+        if !contents.keeps_linkers_dofs {
+            linkers_dof::hide(&mut editor, image)?;
+        }
         for ((section, slot), contents) in self.plan.generated().iter().zip(&layout.slots).zip(&contents.sections) {
             let update = SectionUpdate { name: &section.name, flags: section.flags(), address: slot.address, contents };
             editor.update_section(slot.section, update)?;
         }
-        // Removing a header means rewriting every symbol. That costs nothing beside LTO, which leaves many.
+        // Removing a section's header means rewriting every symbol. That pays only after LTO, which is slow anyway and
+        // leaves many unused headers.
         layout.empty_unused_sections(&mut editor, self.reservation.grows_after_lto)?;
         if let Some(CompleteStreams { streams, .. }) = &contents.streams {
             let sections = [(MACHO_RECORDS, &streams.records[..]), (MACHO_DESCRIPTORS, &streams.descriptors[..])];
             editor.repack_segment(MACHO_SEGMENT.as_bytes(), &sections)?;
         }
-        if self.command.linker == MachOLinker::Zig && self.reservation.will_edit {
+        if self.linker.habits().sites == Sites::Calls && self.reservation.will_edit {
             editor.drop_symbols(|symbol| symbol.section().is_some() && Symbol::is_dtrace(symbol.name()))?;
         }
-        if signing::identifier(self.command, self.reservation).is_some() {
+        if signing::identifier(self.linker, self.line, self.reservation).is_some() {
             editor.remove_run_path(signing::PLACEHOLDER_RUN_PATH.as_bytes())?;
         }
         let paths = self.linked.scratch.paths();

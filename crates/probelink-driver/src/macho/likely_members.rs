@@ -5,10 +5,10 @@
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
-use crate::inputs::LinkInputs;
-use crate::macho::command_line::CommandLine;
+use crate::command::darwin::CommandLine;
+use crate::inputs::scan::LinkInputs;
+use crate::inputs::store::{InputObject, ObjectList};
 use crate::macho::symbols::{Locals, defined_names, source_name, undefined_names};
-use crate::store::{InputObject, ObjectList};
 
 /// The objects with probes, without the members with sites that nothing asks for, even through other such members.
 pub(super) fn expected_objects<'a>(inputs: &LinkInputs<'a>, line: &CommandLine) -> ObjectList<'a> {

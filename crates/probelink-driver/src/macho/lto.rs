@@ -10,12 +10,12 @@ use foldhash::HashMap;
 use probelink_files::At;
 use probelink_files::os::FileStamp;
 
+use crate::command::darwin::CommandLine;
 use crate::error::Error;
-use crate::inputs::LinkInputs;
-use crate::macho::command_line::CommandLine;
-use crate::scratch::Scratch;
-use crate::scratch_paths::LTO_OBJECTS;
-use crate::store::{Access, InputObject};
+use crate::inputs::scan::LinkInputs;
+use crate::inputs::store::{Access, InputObject};
+use crate::output::scratch::Scratch;
+use crate::output::scratch_paths::LTO_OBJECTS;
 
 #[derive(Clone)]
 pub(crate) struct LtoOutput {
@@ -25,6 +25,12 @@ pub(crate) struct LtoOutput {
     pub is_temporary: bool,
     /// What was there before the run.
     before: HashMap<PathBuf, FileStamp>,
+}
+
+/// Whether a file in a directory for LTO is one of its objects, and not an input that the user keeps there too.
+pub(super) fn is_named_like_its_objects(path: &Path) -> bool {
+    let name = path.file_name().map_or(&[][..], |name| name.as_encoded_bytes());
+    name.ends_with(b"lto.o") || name.starts_with(b"llvmcache-")
 }
 
 /// The file at `path`, or the files in it.

@@ -4,7 +4,7 @@
 //! ours is a pipe with a few bytes in it. When they are gone, LTO is over. The driver then measures LTO's objects, gives
 //! the other files their sizes, and closes the pipe. So code is generated once, however often a site was inlined.
 //!
-//! Nothing depends on this. If the sections turn out too small, the linker runs again.
+//! This only saves time. If the sections turn out too small, the linker runs again.
 
 use std::fs::File;
 use std::io;
@@ -17,14 +17,14 @@ use probelink::THUNK_SECTION;
 use probelink_files::At;
 use probelink_files::os::InheritedPipe;
 
-use crate::backend::{LinkerCommand, OptionalArguments};
 use crate::error::Error;
-use crate::inputs::LinkInputs;
-use crate::linker::Run;
+use crate::inputs::scan::LinkInputs;
 use crate::macho::estimate::Needs;
 use crate::macho::reservation::{LTO_DOF_SECTION, Reservation, ReservedSection};
-use crate::scratch::Scratch;
-use crate::threads::Foreground;
+use crate::output::scratch::Scratch;
+use crate::run::backend::{LinkerCommand, OptionalArguments};
+use crate::run::runner::Run;
+use crate::run::threads::Foreground;
 
 /// They end up among the thunks, and keep those aligned.
 const PIPE_BYTES: [u8; 16] = [0; 16];

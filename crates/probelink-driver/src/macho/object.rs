@@ -9,8 +9,8 @@ use probelink::{Binding, Definition, Object, Offset, PieceIndex, Reader, Site};
 use probelink_formats::FormatError;
 use probelink_formats::macho::{self, MachO};
 
+use crate::inputs::same_code::same_code;
 use crate::macho::names::Names;
-use crate::same_code::same_code;
 
 /// A position among an object's definitions.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

@@ -12,9 +12,9 @@ use probelink_files::At;
 use probelink_formats::macho::{Cpu, NewSection, S_ATTR_NO_DEAD_STRIP, generate_object_in};
 
 use crate::error::Error;
+use crate::inputs::store::{InputObject, ObjectList};
 use crate::macho::lto::LtoOutput;
-use crate::scratch::Scratch;
-use crate::store::{InputObject, ObjectList};
+use crate::output::scratch::Scratch;
 
 const OBJECT_NAME: &str = "reservation.o";
 /// Mach-O numbers sections in one byte, and the program needs some too.
@@ -34,11 +34,14 @@ pub(crate) struct ReservedSection {
     pub holds_thunks: bool,
 }
 
-impl From<&GeneratedSection> for ReservedSection {
-    fn from(section: &GeneratedSection) -> Self {
-        // A linker that makes DOFs itself would join a section of the same name with its own.
-        let name = section.name.replacen("__dof_", "__dof-", 1);
-        Self { name, size: section.size, holds_thunks: section.kind == GeneratedKind::Thunks }
+impl ReservedSection {
+    pub fn for_section(section: &GeneratedSection) -> Self {
+        Self { name: section.name.clone(), size: section.size, holds_thunks: section.kind == GeneratedKind::Thunks }
+    }
+
+    /// A linker that makes DOFs itself would join ours with its own, if they had the same names.
+    pub fn with_name_of_its_own(self) -> Self {
+        Self { name: self.name.replacen("__dof_", "__dof-", 1), ..self }
     }
 }
 
@@ -49,13 +52,17 @@ pub(crate) struct Reservation<'a> {
     pub sections: Vec<ReservedSection>,
     /// False once the sizes come from a plan.
     pub is_estimate: bool,
-    /// Whether the sections start small, and grow while lld waits at the [pipe](crate::macho::lto_pipe).
+    /// Whether the sections start small, and grow while the linker waits at the [pipe](crate::macho::lto_pipe).
     pub grows_after_lto: bool,
     /// Set if some bitcode has probes.
     pub lto: Option<LtoOutput>,
     /// Whether the image is likely to be changed afterwards. If not, the run must give the linker's own bytes.
     pub will_edit: bool,
-    /// What zig needs besides.
+    /// Whether the linker makes DOFs itself. Ours then have space only if the linker's are known to be wrong.
+    pub linker_makes_dofs: bool,
+    /// Whether the linker is told not to merge identical functions.
+    pub keeps_functions_apart: bool,
+    /// What a linker that knows nothing of probes [needs besides](crate::macho::stubs).
     pub extra_sections: Vec<NewSection>,
     /// The attributes with which the linker sees the section for thunks.
     pub thunk_flags: u32,
@@ -68,14 +75,22 @@ pub(crate) struct Reservation<'a> {
 impl Reservation<'_> {
     /// The reservation for a run that follows this one, with exactly the `needed` sections.
     pub fn exactly(&self, needed: &[GeneratedSection]) -> Result<Self, Error> {
+        let rename =
+            |section: ReservedSection| if self.linker_makes_dofs { section.with_name_of_its_own() } else { section };
         Ok(Self {
-            sections: needed.iter().map(ReservedSection::from).collect(),
+            sections: needed.iter().map(ReservedSection::for_section).map(rename).collect(),
             is_estimate: false,
             grows_after_lto: false,
             lto: self.lto.as_ref().map(LtoOutput::for_next_run).transpose()?,
             will_edit: true,
             ..self.clone()
         })
+    }
+
+    /// The same for a run in which the linker merges no functions.
+    pub fn keeping_functions_apart(&self) -> Result<Self, Error> {
+        let lto = self.lto.as_ref().map(LtoOutput::for_next_run).transpose()?;
+        Ok(Self { keeps_functions_apart: true, lto, ..self.clone() })
     }
 
     /// The same for a link that has turned out to load no probes.
@@ -88,7 +103,7 @@ impl Reservation<'_> {
         if object.is_bitcode() {
             self.lto.is_some()
         } else {
-            !object.summary.has_dtrace || self.expected.contains(object)
+            !object.summary.has_dtrace || self.linker_makes_dofs || self.expected.contains(object)
         }
     }
 

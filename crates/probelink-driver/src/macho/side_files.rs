@@ -2,21 +2,20 @@
 
 use probelink_files::{directory_of, path_of};
 
+use crate::command::darwin::CommandLine;
 use crate::error::Error;
 use crate::format::SideFile;
-use crate::macho::command_line::CommandLine;
+use crate::inputs::lists::{DependencyRecord, OUTPUT_RECORD, dependency_records};
 use crate::macho::reservation::SPARE_SECTION;
-use crate::scratch::{DEPENDENCY_FILE, MAP, Scratch};
-use crate::scratch_paths::{IMAGE_DIRECTORY, ScratchPaths};
-
-const OUTPUT_RECORD: u8 = 0x40;
+use crate::output::scratch::{DEPENDENCY_FILE, MAP, Scratch};
+use crate::output::scratch_paths::{IMAGE_DIRECTORY, ScratchPaths};
 
 pub(super) fn of(line: &CommandLine, scratch: &Scratch) -> Result<Vec<SideFile>, Error> {
     let mut files = Vec::new();
     if line.dependency_info.is_some()
         && let Some(records) = scratch.read(DEPENDENCY_FILE)?
     {
-        let contents = dependency_records(&records, line, scratch.paths());
+        let contents = without_our_files(&records, line, scratch.paths());
         files.push(SideFile { path: line.dependency_info.clone(), contents });
     }
     if line.map.is_some()
@@ -35,19 +34,15 @@ fn without_spare_sections(map: &[u8]) -> Vec<u8> {
     lines.filter(|line| spare.find(line).is_none()).collect::<Vec<_>>().concat()
 }
 
-/// Each record is a byte for its kind, and a path that ends in NUL. The first, of kind 0, is a version.
-fn dependency_records(mut records: &[u8], line: &CommandLine, paths: &ScratchPaths) -> Vec<u8> {
+/// A file of `-dependency_info` as the user's own command would have made it.
+fn without_our_files(records: &[u8], line: &CommandLine, paths: &ScratchPaths) -> Vec<u8> {
     let mut kept = Vec::new();
     let mut outputs = Vec::new();
-    while let [kind, rest @ ..] = records
-        && let Some(end) = memchr::memchr(0, rest)
-    {
-        let path = &rest[..end];
-        records = &rest[end + 1..];
-        if *kind == OUTPUT_RECORD {
+    for DependencyRecord { kind, path } in dependency_records(records) {
+        if kind == OUTPUT_RECORD {
             outputs.extend(real_output(path, line, paths));
         } else if !paths.are_in(path) {
-            kept.extend([&[*kind], path, &[0]].concat());
+            kept.extend([&[kind], path, &[0]].concat());
         }
     }
     outputs.sort();

@@ -9,7 +9,8 @@ use std::path::Path;
 use probelink_files::last_component;
 use probelink_formats::macho::Cpu;
 
-use crate::macho::command_line::{CommandLine, MachOLinker};
+use crate::command::darwin::CommandLine;
+use crate::linkers::interface::MachOLinker;
 use crate::macho::reservation::Reservation;
 
 pub(super) const PLACEHOLDER_RUN_PATH: &str = "/?";
@@ -20,18 +21,17 @@ const LEFT_TO_THE_LINKER: [&str; 6] =
     ["-adhoc_codesign", "-no_adhoc_codesign", "-static", "-preload", "-kext", "-dylinker"];
 
 /// The name that the linker would sign with, if the driver is to sign in its place.
-pub(super) fn identifier<'c>(line: &'c CommandLine, reservation: &Reservation) -> Option<&'c [u8]> {
-    let install_name = line.value("-install_name").or(line.value("-dylib_install_name"));
-    // To lld, `-final_output` is only the default of a dylib's install name.
-    let final_output = line.value("-final_output").filter(|_| line.linker == MachOLinker::Ld64 || line.has("-dylib"));
-    let path = install_name.or(final_output).map_or(&*line.invocation.output, Path::new);
-
+pub(super) fn identifier<'c>(
+    linker: &dyn MachOLinker,
+    line: &'c CommandLine,
+    reservation: &Reservation,
+) -> Option<&'c [u8]> {
+    let path = Path::new(linker.signature_name(line)?);
     let is_signed = reservation.cpu.family == Cpu::ARM64 && line.platform().is_some_and(|platform| platform.is_macos());
     // Apple's linker warns of a run path in a library of the system.
     let is_of_the_system =
         path.starts_with("/usr/lib") || path.starts_with("/System") || line.has("-add_split_seg_info");
-    let is_left_to_the_linker =
-        line.linker == MachOLinker::Zig || is_of_the_system || LEFT_TO_THE_LINKER.iter().any(|flag| line.has(flag));
+    let is_left_to_the_linker = is_of_the_system || LEFT_TO_THE_LINKER.iter().any(|flag| line.has(flag));
     if !reservation.will_edit || !is_signed || is_left_to_the_linker {
         return None;
     }

@@ -3,13 +3,13 @@
 use probelink::comdat::SectionIndex;
 use probelink::{Address, GeneratedKind, GeneratedSection, Offset};
 use probelink_formats::FormatError;
-use probelink_formats::macho::{ImageEditor, MachO, S_DTRACE_DOF, SectionUpdate};
+use probelink_formats::macho::{ImageEditor, MachO, SectionUpdate};
 
 use crate::error::Error;
 use crate::macho::reservation::ReservedSection;
 
 /// What a reserved section that nothing needs is called.
-const UNUSED_SECTION: &str = "__probe_unused";
+pub(super) const UNUSED_SECTION: &str = "__probe_unused";
 
 /// A section header, and the address that it is to get.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -97,17 +97,6 @@ impl Layout {
         }
         Ok(())
     }
-}
-
-/// Hides from dyld the DOFs that the linker has made itself.
-pub(super) fn empty_linkers_dofs(editor: &mut ImageEditor, image: &MachO) -> Result<(), FormatError> {
-    for (index, section) in (0..).map(SectionIndex).zip(image.sections()) {
-        if section.kind() == S_DTRACE_DOF {
-            let update = SectionUpdate { name: UNUSED_SECTION, flags: 0, address: section.address, contents: &[] };
-            editor.update_section(index, update)?;
-        }
-    }
-    Ok(())
 }
 
 #[cfg(test)]

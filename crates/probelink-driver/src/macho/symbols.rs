@@ -3,7 +3,7 @@
 use probelink_formats::macho::{MachO, Symbol};
 use probelink_formats::{FormatError, bitcode};
 
-use crate::store::InputObject;
+use crate::inputs::store::InputObject;
 
 /// Whether to count what only its own object sees. In bitcode that always counts.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use goblin::elf::header::Header;
 use goblin::elf::program_header::{PF_W, PT_LOAD, ProgramHeader};
 use goblin::elf::section_header::{
-    SHF_ALLOC, SHF_WRITE, SHN_LORESERVE, SHT_NOBITS, SHT_PROGBITS, SHT_REL, SHT_RELA, SectionHeader,
+    SHF_ALLOC, SHF_WRITE, SHN_LORESERVE, SHT_NOBITS, SHT_NOTE, SHT_PROGBITS, SHT_REL, SHT_RELA, SectionHeader,
 };
 use probelink_comdat::{Address, Offset, SectionIndex};
 use scroll::Pwrite;
@@ -70,6 +70,10 @@ impl<'a> ImageEditor<'a> {
         };
         if self.contents[index.0 as usize] != stored {
             section.sh_size = stored.len() as u64;
+            // `readelf -n` fails on a section of notes that has none.
+            if stored.is_empty() && section.sh_type == SHT_NOTE {
+                section.sh_type = SHT_PROGBITS;
+            }
             let offset = section.sh_offset;
             self.repack_from(offset);
             self.contents[index.0 as usize] = stored;
@@ -163,7 +167,10 @@ impl<'a> ImageEditor<'a> {
         self.first_change = self.first_change.map(|offset| gap.moved(offset));
         self.headers.file.e_phoff = gap.moved(self.headers.file.e_phoff);
         self.headers.file.e_shoff = gap.moved(self.headers.file.e_shoff);
-        self.repack_from(self.headers.file.e_shoff);
+        // The section headers have changed, and are written last. wild has them first, where the old ones then stay unused.
+        let end_of_sections = self.headers.sections.iter().map(|section| section.sh_offset).max().unwrap_or(0);
+        let table = self.headers.file.e_shoff;
+        self.repack_from(if table < end_of_sections { self.file_size() } else { table });
     }
 
     /// Puts the zero-filled section that holds `address` into the file, unless that takes more than 16 MiB.

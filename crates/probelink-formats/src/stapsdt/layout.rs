@@ -118,10 +118,19 @@ impl<'a> Layout<'a> {
         address + Offset(self.base.map_or(0, |base| base.0.wrapping_sub(note.base.0)))
     }
 
+    fn code_around(&self, Address(address): Address) -> Option<&(Range<u64>, &'a [u8])> {
+        let before = &self.code[..self.code.partition_point(|(range, _)| range.start <= address)];
+        before.last().filter(|(range, _)| range.contains(&address))
+    }
+
+    /// Whether there is code at `address`.
+    pub fn has_code_at(&self, address: Address) -> bool {
+        self.code_around(address).is_some()
+    }
+
     /// Whether there is code at `address`, and a `nop` as far as can be told.
     pub fn has_no_op_at(&self, Address(address): Address) -> bool {
-        let before = &self.code[..self.code.partition_point(|(range, _)| range.start <= address)];
-        let Some((range, bytes)) = before.last().filter(|(range, _)| range.contains(&address)) else { return false };
+        let Some((range, bytes)) = self.code_around(Address(address)) else { return false };
         bytes.get((address - range.start) as usize..).is_none_or(|code| code.is_empty() || code.starts_with(self.no_op))
     }
 

@@ -9,6 +9,3 @@ mod notes;
 
 pub use layout::{BASE, Layout, SEMAPHORES, SharedPage};
 pub use notes::{NOTES, Note, Unlinked, of_image, of_object, of_section};
-
-/// An empty section that marks the object of `dtrace -G`. A link for another target can do without that object.
-pub const SPARE_OBJECT: &str = ".probelink.spare";

@@ -27,7 +27,7 @@ impl<'a> Streams<'a> {
     /// Those in the file itself, which are empty if it has none.
     pub fn inside(file: &object::File<'a>) -> Fallible<Self> {
         let is_macho = file.format() == BinaryFormat::MachO;
-        let read = |name| file.section_by_name(name).map_or(Ok(Cow::default()), |section| section.uncompressed_data());
+        let read = |name| joined_sections(file, name);
         Ok(Self {
             records: read(if is_macho { MACHO_RECORDS } else { RECORDS })?,
             descriptors: read(if is_macho { MACHO_DESCRIPTORS } else { DESCRIPTORS })?,
@@ -85,6 +85,20 @@ impl<'a> Streams<'a> {
             "its pseudo probes are in the encoding of clang 14 and before, which cannot be read or pruned; use clang 16 or later"
         })
     }
+}
+
+/// The contents of the sections of one name. Under `--unique`, a linker leaves one for each function.
+fn joined_sections<'a>(file: &object::File<'a>, name: &str) -> object::Result<Cow<'a, [u8]>> {
+    let mut joined = Cow::<[u8]>::default();
+    for section in file.sections().filter(|section| section.name() == Ok(name)) {
+        let contents = section.uncompressed_data()?;
+        if joined.is_empty() {
+            joined = contents;
+        } else {
+            joined.to_mut().extend_from_slice(&contents);
+        }
+    }
+    Ok(joined)
 }
 
 pub(crate) fn damaged_records(error: StreamError) -> Cause {

@@ -111,5 +111,5 @@ fn the_wheel_and_zigs_are_a_whole_cross_compiler() {
     // The smoke test needs bpftrace, and no compiler but zig.
     let path = std::env::join_paths([environment.path("bin"), "/usr/bin".into()]).unwrap();
     let smoke = work.run(environment.path("bin/python")).arg(repository("examples/smoke.py"));
-    assert!(smoke.env("PATH", path).env("PROBELINK_CC", "zig").ok().ends_with("no tea\npassed\n"));
+    assert!(smoke.env("PATH", path).env("PROBELINK_CC", "zig").ok().ends_with("no tea\nshop passed\n"));
 }

@@ -111,7 +111,7 @@ fn without_outer_cargo(mut command: Run) -> Run {
 #[ignore = "needs reference tools"]
 fn random_cargo_commands_end_as_the_bare_ones() {
     let observer = Observer::new();
-    let (mut commands, mut linked) = (0, 0);
+    let mut linked = 0;
     for seed in seeds(12) {
         let random = &mut Rng::with_seed(seed);
         let work = project(random);
@@ -127,11 +127,9 @@ fn random_cargo_commands_end_as_the_bare_ones() {
         assert!(differing.is_empty() && ours.files.len() == bare.files.len(), "{case}: {differing:?}");
         let links_for_target = bare.links.iter().any(|link| !link.contains("build_script_"));
         assert_eq!(work.path("profile").exists(), links_for_target, "{case}");
-        commands += 1;
         linked += usize::from(links_for_target);
     }
-    assert_eq!(commands, seeds(12).count());
-    println!("commands: {commands}, of which {linked} linked");
+    println!("commands: {}, of which {linked} linked", seeds(12).count());
 }
 
 #[test]

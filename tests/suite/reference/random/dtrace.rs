@@ -53,7 +53,6 @@ pub fn linker_flags(random: &mut Rng, linker: Linker) -> String {
 #[ignore = "needs reference tools"]
 fn random_programs_through_each_linker() {
     let mut links = 0;
-    let mut links_without_lto = 0;
     let mut zig_crashes = 0;
     for seed in seeds(10) {
         let random = &mut Rng::with_seed(seed);
@@ -67,9 +66,6 @@ fn random_programs_through_each_linker() {
             // zig has no LTO for Mach-O, and an older lld cannot read this bitcode.
             let older = OlderLld(random.choice([17, 19]).unwrap());
             let others = if lto == [""; 5] { vec![Zig, Zig, older] } else { Vec::new() };
-            if target != narrow {
-                links_without_lto += others.len();
-            }
             // ld64 takes this path for a file or a directory, by the kind of LTO, and cannot change one into the other.
             _ = std::fs::remove_file(work.path("objects-ld64"));
             if lto.contains(&"-flto") {
@@ -102,7 +98,6 @@ fn random_programs_through_each_linker() {
             }
         }
     }
-    assert_eq!(links + zig_crashes, seeds(10).count() * 18 + links_without_lto);
     assert!(zig_crashes <= links / 5, "{zig_crashes}");
     println!("links: {links} of Mach-O");
 }

@@ -4,6 +4,8 @@ mod cargo;
 mod compiler;
 pub mod dtrace;
 mod firing;
+mod flags;
+pub mod naming;
 mod notes;
 mod observer;
 pub mod profile;
@@ -12,7 +14,7 @@ pub mod pseudo;
 
 use fastrand::Rng;
 use program::{FILES, Program};
-use testkit::{Work, repository};
+use testkit::{Work, repository, tools};
 
 /// A directory with the sources of a random program.
 pub fn sources(random: &mut Rng) -> Work {
@@ -21,6 +23,12 @@ pub fn sources(random: &mut Rng) -> Work {
         work.write(&format!("{name}.c"), text);
     }
     work
+}
+
+/// Lets a compiler that starts in `work` link with wild under `-Bwild`. gcc does not know that linker by its name.
+pub fn add_wild(work: &Work) {
+    std::fs::create_dir(work.path("wild")).unwrap();
+    std::os::unix::fs::symlink(tools::wild(), work.path("wild/ld")).unwrap();
 }
 
 /// Each of `flags`, half of the time.

@@ -13,6 +13,8 @@ const RECORDER: &str = r#"#include <stdio.h>
 __attribute__((constructor)) static void record(int count, char **words) {
     char *path = realpath((const char *)getauxval(AT_EXECFN), NULL), *name = path ? strrchr(path, '/') : "";
     if (!strstr(name, "lld") && !strstr(name, "-ld") && !strstr(name, "mold") && !strstr(name, "/ld")) return;
+    /* A linker that is only asked what it is links nothing. */
+    if (count == 2 && (!strcmp(words[1], "--version") || !strcmp(words[1], "-v"))) return;
     FILE *log = fopen(getenv("LINKERS_LOG"), "a");
     for (int index = 0; index < count; index++) fprintf(log, "%s ", words[index]);
     fputs("\n", log);

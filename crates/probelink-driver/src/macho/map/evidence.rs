@@ -15,7 +15,7 @@ use probelink_files::At;
 use probelink_formats::macho::{MachO, Section};
 
 use crate::error::Error;
-use crate::labels::FileNumber;
+use crate::inputs::labels::FileNumber;
 use crate::ledger::{ClosedLedger, Place, State};
 use crate::macho::accounts::{Accounts, LinkedCode, SiteForm};
 use crate::macho::map::owners::{Loaded, Owner};
@@ -62,16 +62,26 @@ struct Reader<'m, 'a> {
     /// Set if LTO's objects are in the ledger.
     lto_names: Option<Names<'a, PieceId>>,
     accounts: Accounts<'a>,
-    /// Whether lld was asked to fold identical functions.
     may_fold: bool,
+    lists_replaced_as_dead: bool,
+}
+
+/// How the linker that has written a map works.
+pub(crate) struct Rules {
+    pub form: SiteForm<'static>,
+    /// Whether it was asked to fold identical functions.
+    pub may_fold: bool,
+    /// See [`MachOHabits`](crate::linkers::interface::MachOHabits).
+    pub lists_replaced_as_dead: bool,
 }
 
 pub(crate) fn account<'a>(
     map: &Map,
     image: &MachO,
     loaded: Loaded<'a>,
-    may_fold: bool,
+    rules: Rules,
 ) -> Result<ClosedLedger<'a>, Error> {
+    let Rules { form, may_fold, lists_replaced_as_dead } = rules;
     let accounts = Accounts::open(&loaded.objects)?;
     let lto_names = loaded.first_of_lto.map(|first| {
         let names_of = |(id, indexed): (ObjectId, &'a IndexedObject<'a>)| {
@@ -79,8 +89,8 @@ pub(crate) fn account<'a>(
         };
         accounts.objects().filter(|&(id, _)| id >= first).flat_map(names_of).collect()
     });
-    let code = &LinkedCode { image, form: SiteForm::NoOp };
-    let mut reader = Reader { map, code, owners: loaded.owners, lto_names, accounts, may_fold };
+    let code = &LinkedCode { image, form };
+    let mut reader = Reader { map, code, owners: loaded.owners, lto_names, accounts, may_fold, lists_replaced_as_dead };
 
     let unresolved = reader.place_live()?;
     if reader.accounts.ledger.open_pieces().next().is_some() {
@@ -126,7 +136,7 @@ impl<'m, 'a> Reader<'m, 'a> {
         section.filter(|section| !section.is_indirect())
     }
 
-    /// The end of the image's code, if the lines up to there tell enough.
+    /// The address beyond which the map need not be read: the end of the image's code, if no probe can be elsewhere.
     fn end_of_interest(&self) -> Address {
         let code = || self.code.image.sections().iter().filter(|section| section.is_code());
         // ld64 gives a section with a name of the user's no mark of code.
@@ -143,7 +153,7 @@ impl<'m, 'a> Reader<'m, 'a> {
         code().map(|section| section.address + Offset(section.size)).max().unwrap_or(Address(0))
     }
 
-    /// `next` is the definition after that of the last line. It is mostly the right one, which spares a search.
+    /// `next` is the definition that follows the one of the last line. Lines mostly come in that order, which spares a search.
     fn classify(&self, entry: Entry<'m>, next: &mut DefinitionIndex) -> Option<MapSymbol<'m>> {
         let owner = self.owner(entry.file);
         if matches!(owner, Owner::WithoutProbes(_) | Owner::Other) {
@@ -203,12 +213,13 @@ impl<'m, 'a> Reader<'m, 'a> {
         not_understood(&[format!("[{number:3}] ").as_bytes(), label].concat(), reason)
     }
 
-    /// Dead lines help to tell functions of one name apart, and only then can the dead lines of those functions be entered.
+    /// Enters the dead lines, and places the functions that share a name.
+    ///
+    /// Knowing which callers are dead helps to tell such functions apart. Their own dead lines are then of those left over.
     fn resolve_and_strip(&mut self, shared: ByName<'m, Vec<Place>>) -> Result<(), Error> {
-        // ld64 also lists, with no size, what stood for a function of bitcode until LTO had compiled it.
-        let is_by_ld64 = self.map.dead().are_by_ld64();
+        // A line with no size may be of what stood for a function of bitcode until LTO had compiled it.
         let dead = self.map.collect(self.map.dead(), |entry| {
-            let is_proof = entry.address.is_none() && (entry.size > 0 || !is_by_ld64);
+            let is_proof = entry.address.is_none() && (entry.size > 0 || !self.lists_replaced_as_dead);
             Some((self.scope(entry.file).filter(|_| is_proof)?, entry.name))
         });
         let mut counts: ByName<usize> = ByName::default();
@@ -267,8 +278,8 @@ impl<'m, 'a> Reader<'m, 'a> {
                 self.accounts.place(piece, place)?;
             }
         }
-        // lld's dead lines are of definitions that had prevailed. ld64's may also be of overridden ones.
-        let holes = if self.map.dead().are_by_ld64() { self.holes() } else { Vec::new() };
+        // If a dead line may be of an overridden definition, it does not show that the one that prevailed is dead.
+        let holes = if self.lists_replaced_as_dead { self.holes() } else { Vec::new() };
         for piece in open {
             let found: Option<Vec<_>> =
                 shared_names(&self.accounts, piece).map(|name| prevailing.get(name).copied()).collect();

@@ -1,9 +1,9 @@
-//! The evidence of ld64 and lld, which is their map.
+//! The evidence of a linker that writes a map.
 
 mod evidence;
 mod owners;
 mod parse;
 
-pub(super) use evidence::account;
+pub(super) use evidence::{Rules, account};
 pub(super) use owners::Loaded;
 pub(crate) use parse::Map;

@@ -8,11 +8,11 @@ use probelink::ObjectId;
 use probelink_files::At;
 
 use crate::error::Error;
-use crate::inputs::LinkInputs;
-use crate::labels::{self, Candidates, FileNumber};
+use crate::inputs::labels::{self, Candidates, FileNumber};
+use crate::inputs::scan::LinkInputs;
+use crate::inputs::store::{InputObject, ObjectList};
 use crate::macho::map::parse::Map;
 use crate::macho::symbols::{Locals, defined_names, source_name};
-use crate::store::{InputObject, ObjectList};
 
 /// What a file of the map stands for.
 #[derive(Clone)]
@@ -42,9 +42,9 @@ pub(crate) struct Loaded<'a> {
     pub with_probes: Vec<&'a InputObject<'a>>,
 }
 
-/// Xcode's linker credits what it makes to labels such as `objc-stubs-file`.
+/// Apple's linkers credit what they make to labels such as `objc-stubs-file`, and a DOF to `dtrace`.
 fn is_made_by_linker(label: &[u8]) -> bool {
-    label == b"linker synthesized" || label.ends_with(b"-file") && !label.contains(&b'/')
+    matches!(label, b"linker synthesized" | b"dtrace") || label.ends_with(b"-file") && !label.contains(&b'/')
 }
 
 /// What lld and ld64 call an LTO object that they do not keep.

@@ -16,7 +16,7 @@ use probelink::Address;
 use rayon::prelude::*;
 
 use crate::error::Error;
-use crate::labels::FileNumber;
+use crate::inputs::labels::FileNumber;
 
 const PART_SIZE: usize = 128 << 10;
 const DEAD: &[u8] = b"<<dead>>";
@@ -96,11 +96,6 @@ impl<'m> Entry<'m> {
 }
 
 impl<'m> Lines<'m> {
-    /// For dead lines: whether they have ld64's space before the tab.
-    pub fn are_by_ld64(self) -> bool {
-        self.0.get(DEAD.len()) == Some(&b' ')
-    }
-
     /// Runs that can be read in parallel.
     fn parts(self) -> impl Iterator<Item = Self> {
         let mut rest = self.0;

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Metadata, TryLockError};
 use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use same_file::Handle;
@@ -86,6 +86,11 @@ pub fn is_special(path: &Path) -> bool {
     path.starts_with("/dev/stdout")
         || path.starts_with("/dev/fd")
         || fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir())
+}
+
+/// Whether `path` is a pipe, whose bytes can be read only once.
+pub fn is_pipe(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|found| found.file_type().is_fifo() || found.file_type().is_socket())
 }
 
 /// Gives the finished file `new` the name `path`, in one step. The file that had that name may be left as `new`.

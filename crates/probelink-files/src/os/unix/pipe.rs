@@ -10,7 +10,7 @@ use rustix::io::{FdFlags, fcntl_setfd, ioctl_fionread};
 #[derive(Debug)]
 pub struct InheritedPipe {
     reader: PipeReader,
-    writer: PipeWriter,
+    _writer: PipeWriter,
 }
 
 impl InheritedPipe {
@@ -21,12 +21,7 @@ impl InheritedPipe {
         // Without the flag that closes it, a child inherits the descriptor.
         fcntl_setfd(&reader, FdFlags::empty())?;
         std::os::unix::fs::symlink(format!("/dev/fd/{}", reader.as_raw_fd()), path)?;
-        Ok(Self { reader, writer })
-    }
-
-    /// Ends it with a few more `bytes`.
-    pub fn close_with(mut self, bytes: &[u8]) -> io::Result<()> {
-        self.writer.write_all(bytes)
+        Ok(Self { reader, _writer: writer })
     }
 
     /// Whether its bytes are gone.

@@ -8,10 +8,10 @@ use std::process::{Command, ExitStatus};
 /// The bytes of arguments that any command can take. It is well under the smallest limit, which is macOS's.
 pub const MAX_COMMAND_SIZE: usize = 200 << 10;
 
-/// Whether [`end_with_this_process`] has any effect.
-pub const CHILDREN_END_WITH_PARENT: bool = cfg!(target_os = "linux");
 /// Whether a backslash in a command is part of a path, and no escape.
 pub const HAS_WINDOWS_QUOTING: bool = false;
+/// Whether the system's own compiler makes ELF images.
+pub const PROGRAMS_ARE_ELF: bool = !cfg!(target_vendor = "apple");
 
 /// The name or path by which this program was started.
 pub fn invoked_as() -> OsString {
@@ -41,6 +41,17 @@ pub fn shell_exit_code(status: ExitStatus) -> u8 {
 /// The signal that has killed a process, if one has.
 pub fn fatal_signal(status: ExitStatus) -> Option<i32> {
     status.signal()
+}
+
+/// Whether a process was ended from outside, as by the user or for lack of memory. A crash does not count.
+pub fn was_killed(status: ExitStatus) -> bool {
+    use libc::{SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM};
+    matches!(status.signal(), Some(SIGHUP | SIGINT | SIGKILL | SIGQUIT | SIGTERM))
+}
+
+/// How many files this process may have open at once. None if there is no limit.
+pub fn open_file_limit() -> Option<u64> {
+    rustix::process::getrlimit(rustix::process::Resource::Nofile).current
 }
 
 /// Ends this process as `signal` would have, had it not been caught.

@@ -26,6 +26,18 @@ fn is_ignored(signal: i32) -> bool {
     }
 }
 
+/// A process inherits its parent's blocked signals. With SIGCHLD among them, it would never hear that its child has ended.
+#[allow(unsafe_code)]
+fn unblock_child_signal() {
+    // SAFETY: `sigemptyset` initialises the set, and the other two functions only read and change valid sets.
+    unsafe {
+        let mut set: libc::sigset_t = std::mem::zeroed();
+        libc::sigemptyset(&mut set);
+        libc::sigaddset(&mut set, SIGCHLD);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, std::ptr::null_mut());
+    }
+}
+
 /// Returns when the process is continued.
 fn stop_this_process() {
     _ = signal_hook::low_level::emulate_default_handler(SIGTSTP);
@@ -34,6 +46,7 @@ fn stop_this_process() {
 impl Supervisor {
     /// Starts catching.
     pub fn new() -> io::Result<Self> {
+        unblock_child_signal();
         let of_jobs = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP].into_iter().filter(|&signal| !is_ignored(signal));
         Signals::new(of_jobs.chain([SIGCHLD])).map(Self)
     }

@@ -83,6 +83,11 @@ pub fn is_special(path: &Path) -> bool {
         || path.as_os_str().as_encoded_bytes().starts_with(br"\\.\")
 }
 
+/// Whether `path` is a pipe, whose bytes can be read only once.
+pub fn is_pipe(path: &Path) -> bool {
+    path.as_os_str().as_encoded_bytes().starts_with(br"\\.\pipe\")
+}
+
 /// Gives the finished file `new` the name `path`. The file that had that name may be left beside `new`.
 pub fn put_in_place(new: &Path, path: &Path) -> io::Result<()> {
     if path == "/dev/stdout" {

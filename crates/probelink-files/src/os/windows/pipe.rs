@@ -13,11 +13,6 @@ impl InheritedPipe {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    /// Ends it with a few more bytes.
-    pub fn close_with(self, _bytes: &[u8]) -> io::Result<()> {
-        match self {}
-    }
-
     /// Whether its bytes are gone.
     pub fn was_read(&self) -> io::Result<bool> {
         match *self {}

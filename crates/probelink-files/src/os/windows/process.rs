@@ -9,10 +9,10 @@ use crate::os::windows::supervisor::Supervisor;
 
 /// The bytes of arguments that any command can take. The limit is 32,767 characters, with the program and all quotes.
 pub const MAX_COMMAND_SIZE: usize = 30_000;
-/// Whether [`end_with_this_process`] has any effect.
-pub const CHILDREN_END_WITH_PARENT: bool = false;
 /// Whether a backslash in a command is part of a path, and no escape.
 pub const HAS_WINDOWS_QUOTING: bool = true;
+/// Whether the system's own compiler makes ELF images.
+pub const PROGRAMS_ARE_ELF: bool = false;
 
 /// The status of a process that Ctrl-C has ended.
 const STATUS_CONTROL_C_EXIT: u32 = 0xc000_013a;
@@ -44,6 +44,16 @@ pub fn shell_exit_code(status: ExitStatus) -> u8 {
 
 /// No signal kills a process here.
 pub fn fatal_signal(_status: ExitStatus) -> Option<i32> {
+    None
+}
+
+/// Whether Ctrl-C has ended a process.
+pub fn was_killed(status: ExitStatus) -> bool {
+    status == ExitStatus::from_raw(STATUS_CONTROL_C_EXIT)
+}
+
+/// There is no limit of open files that a link could reach.
+pub fn open_file_limit() -> Option<u64> {
     None
 }
 

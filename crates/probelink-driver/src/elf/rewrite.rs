@@ -1,0 +1,77 @@
+//! Writes the new notes and pseudo-probe streams into a copy of an ELF image.
+
+use std::borrow::Cow;
+use std::io::Write;
+
+use object::{CompressionFormat, Endian, Object, ObjectSection};
+use probelink::Offset;
+use probelink::comdat::SectionIndex;
+use probelink_formats::elf::ImageEditor;
+use probelink_formats::{Edits, FormatError};
+
+use crate::elf::note_sections;
+use crate::output::scratch::Scratch;
+use crate::sections::image::Image;
+
+/// None if nothing changes.
+pub(crate) fn rewrite<'e>(
+    image: &Image<'e>,
+    streams: &[(&str, &'e [u8])],
+    notes_are_kept: &[bool],
+    scratch: &Scratch,
+) -> Result<Option<Edits<'e>>, FormatError> {
+    let mut editor = ImageEditor::new(image.bytes)?;
+    for &(name, contents) in streams {
+        replace_stream(&mut editor, image, name, contents)?;
+    }
+    restore_version_name(&mut editor, image, scratch)?;
+    note_sections::rewrite(&mut editor, &image.file, notes_are_kept)?;
+    editor.is_changed().then(|| editor.finish()).transpose()
+}
+
+/// The first section of that name gets all of `contents`. A section that the linker has compressed stays compressed.
+fn replace_stream<'e>(
+    editor: &mut ImageEditor<'e>,
+    image: &Image,
+    name: &str,
+    mut contents: &'e [u8],
+) -> Result<(), FormatError> {
+    if image.sections_named(name).next().is_none() {
+        let index = editor.add_section(name)?;
+        return editor.replace_section(index, contents.into());
+    }
+    for section in image.sections_named(name) {
+        let mut stored = Cow::Borrowed(std::mem::take(&mut contents));
+        if section.compressed_file_range()?.format != CompressionFormat::None {
+            let mut encoder =
+                flate2::write::ZlibEncoder::new(editor.zlib_header(stored.len() as u64), flate2::Compression::fast());
+            let compressed = encoder.write_all(&stored).and_then(|()| encoder.finish());
+            stored = compressed.map_err(|error| FormatError::new(error.to_string()))?.into();
+        }
+        editor.replace_section(SectionIndex(section.index().0 as u32), stored)?;
+    }
+    Ok(())
+}
+
+/// Without a soname, some linkers name an image's first symbol version after the path of their output.
+fn restore_version_name(editor: &mut ImageEditor, image: &Image, scratch: &Scratch) -> Result<(), FormatError> {
+    /// The place of the name's hash in a version definition.
+    const HASH_OFFSET: u64 = 8;
+    let (Some(versions), Some(strings)) =
+        (image.sections_named(".gnu.version_d").next(), image.sections_named(".dynstr").next())
+    else {
+        return Ok(());
+    };
+    let temporary = scratch.image().as_os_str().as_encoded_bytes();
+    let (Some(at), Some((versions_start, _)), Some((strings_start, _))) =
+        (memchr::memmem::find(strings.data()?, temporary), versions.file_range(), strings.file_range())
+    else {
+        return Ok(());
+    };
+    let mut name = scratch.paths().remove_from(temporary);
+    let hash = image.file.endianness().write_u32(object::elf::hash(&name));
+    name.resize(temporary.len(), 0);
+    editor.overwrite(Offset(strings_start + at as u64), name);
+    editor.overwrite(Offset(versions_start + HASH_OFFSET), hash.to_vec());
+    Ok(())
+}
