@@ -83,23 +83,26 @@ class Image:
                 self.data[slot : slot + 32] = hashlib.sha256(self.data[page : min(page + (1 << shift), limit)]).digest()
 
 
+def output_of(*words: str) -> str:
+    """What a tool prints. For bitcode, which has no code to list, that is nothing."""
+    return subprocess.run(words, capture_output=True, text=True, check=False).stdout
+
+
 def sites_of(link_map: str) -> list[Site]:
     """The live sites, by the relocations of the objects that the map names."""
     sites = []
-    for number, label in re.findall(r"^\[ *(\d+)\] (.*)$", link_map, re.M):
+    for number, label in re.findall(r"^\[ *(\d+)\] (.*)$", link_map, re.MULTILINE):
         path = re.sub(r"\([^()]*\)$", "", label)
         if not path.endswith((".o", ".a")) or not Path(path).exists():
             continue
-        placed = re.findall(rf"^0x(\w+)\t\w+\t\[ *{number}\] (.*)$", link_map, re.M)
+        placed = re.findall(rf"^0x(\w+)\t\w+\t\[ *{number}\] (.*)$", link_map, re.MULTILINE)
         addresses = {name: int(address, 16) for address, name in placed}
-        listing = subprocess.run(
-            ["llvm-objdump-22", "-dr", "--no-show-raw-insn", path], capture_output=True, text=True
-        ).stdout
-        symbols = subprocess.run(["llvm-nm-22", "--defined-only", path], capture_output=True, text=True).stdout
-        starts = {name: int(start, 16) for start, name in re.findall(r"^(\w+) [tT] (.*)$", symbols, re.M)}
+        listing = output_of("llvm-objdump-22", "-dr", "--no-show-raw-insn", path)
+        symbols = output_of("llvm-nm-22", "--defined-only", path)
+        starts = {name: int(start, 16) for start, name in re.findall(r"^(\w+) [tT] (.*)$", symbols, re.MULTILINE)}
         functions = sorted((start, name) for name, start in starts.items() if not name.startswith("ltmp"))
         branches = r"^ *(\w+):\s+(\w+)\s.*\n.*_BRANCH\w*\s+___dtrace_(?:probe|isenabled)"
-        for place, mnemonic in re.findall(branches, listing, re.M):
+        for place, mnemonic in re.findall(branches, listing, re.MULTILINE):
             start, name = max(function for function in functions if function[0] <= int(place, 16))
             if name in addresses:
                 sites.append(Site(addresses[name] + int(place, 16) - start, mnemonic in ("b", "jmp")))
@@ -126,7 +129,7 @@ def link(ld64: str, plugin: str, habits: list[str], arguments: list[str], spare_
     added = ["-map", str(map_path)] + ([] if "merges" in habits else ["-no_deduplicate"])
     # LD_PRELOAD splits paths at spaces, so the plug-in goes by its name.
     preload = {"LD_PRELOAD": Path(plugin).name, "LD_LIBRARY_PATH": str(Path(plugin).parent)}
-    status = subprocess.run([ld64, *arguments, *added], env=os.environ | preload).returncode
+    status = subprocess.run([ld64, *arguments, *added], env=os.environ | preload, check=False).returncode
     if status != 0:
         return status
     link_map = map_path.read_text()
@@ -146,7 +149,7 @@ def link(ld64: str, plugin: str, habits: list[str], arguments: list[str], spare_
         output.write_bytes(image.data)
 
     # A member has its number in the archive, and the DOF belongs to the linker itself.
-    link_map = re.sub(r"^(\[ *\d+\] .*\.a)\(", r"\1[2](", link_map, flags=re.M)
+    link_map = re.sub(r"^(\[ *\d+\] .*\.a)\(", r"\1[2](", link_map, flags=re.MULTILINE)
     map_path.write_text(re.sub(r"\[ *\d+\] (__dtrace_dof_for_provider_)", r"[  0] l\1", link_map))
     return 0
 

@@ -13,6 +13,7 @@ pub struct Edits<'a> {
     pub writes: Vec<(Offset, Cow<'a, [u8]>)>,
 }
 
+#[cfg(feature = "images")]
 impl Edits<'_> {
     /// What they make of an empty file.
     pub(crate) fn to_bytes(&self) -> Vec<u8> {

@@ -20,6 +20,10 @@ use crate::{dist, install};
 
 const LLD: &str = "ld64.lld-22";
 const MACOS: &str = "-arch arm64 -platform_version macos 13.0 13.0 -undefined dynamic_lookup";
+const GOOGLETEST_ELF: &str =
+    "-pie -e main --gc-sections --unresolved-symbols=ignore-all --noinhibit-exec --no-warnings";
+/// A symbol definition could override a function, so this flag makes the driver ask for a map.
+const WITH_MAP: &str = "--defsym=x=1";
 
 /// Scans objects as a linker that embeds the pass would.
 pub fn scan(paths: &[PathBuf]) -> Result<()> {
@@ -102,7 +106,35 @@ impl Bench {
     }
 
     fn googletest_by_wild(&self, name: &str) -> Result<()> {
-        self.against(name, &tools::wild(), "-shared -o out", "", &tools::objects("gtest-elf"))
+        self.against(
+            name,
+            &tools::wild(),
+            "-pie -e main --unresolved-symbols=ignore-all -o out",
+            "",
+            &tools::objects("gtest-elf"),
+        )
+    }
+
+    fn signing(&self, name: &str) -> Result<()> {
+        let link = |flags: &str, side| self.our_link(&format!("-dylib -all_load {flags}"), &skia_and_tcl(), side);
+        compare(name, self.rounds, link("", "ours"), link("-adhoc_codesign", "peer"))
+    }
+
+    fn our_elf_link(&self, words: &str) -> Run {
+        probelink("link --linker ld.lld-22 --").words(GOOGLETEST_ELF).words(words).inside(self.work.path(""))
+    }
+
+    fn sparing_the_map(&self, name: &str) -> Result<()> {
+        let link = |words| self.our_elf_link(words).args(tools::objects("gtest-elf"));
+        compare(name, self.rounds * 2, link(""), link(WITH_MAP))
+    }
+
+    /// Only the objects that the linker is sure to load are read ahead, and so no members of archives.
+    fn reading_ahead(&self, name: &str) -> Result<()> {
+        let objects = tools::objects("gtest-elf");
+        self.work.run("llvm-ar-22").words("rcs all.a").args(&objects).text()?;
+        let of_archive = self.our_elf_link(WITH_MAP).words("--whole-archive all.a");
+        compare(name, self.rounds * 2, self.our_elf_link(WITH_MAP).args(objects), of_archive)
     }
 
     fn embedded(&self, name: &str) -> Result<()> {
@@ -258,8 +290,7 @@ const ROWS: &[Row] = &[
         bench.against_lld(name, "-dead_strip", &tools::objects("gtest"))
     }),
     ("googletest, pseudo probes in ELF: against ld.lld", |bench, name| {
-        let words = "-pie -e main --gc-sections --unresolved-symbols=ignore-all --noinhibit-exec --no-warnings";
-        bench.against(name, "ld.lld-22".as_ref(), words, "", &tools::objects("gtest-elf"))
+        bench.against(name, "ld.lld-22".as_ref(), GOOGLETEST_ELF, "", &tools::objects("gtest-elf"))
     }),
     ("googletest, pseudo probes in ELF: against wild", Bench::googletest_by_wild),
     ("Pseudo probes in PE with LTO: against lld-link", Bench::windows_with_lto),
@@ -276,6 +307,9 @@ const ROWS: &[Row] = &[
     ("50,000 addresses, ELF: against llvm-symbolizer", Bench::symbolizing_elf),
     ("50,000 addresses, PDB: against llvm-symbolizer", Bench::symbolizing_pdb),
     ("A profile of googletest: against llvm-profgen", Bench::profiling),
+    ("Mechanism, signing in lld's place: against leaving it to lld", Bench::signing),
+    ("Mechanism, no map from ld.lld: against a map", Bench::sparing_the_map),
+    ("Mechanism, reading objects while the linker runs: against afterwards", Bench::reading_ahead),
     ("Scaling, 10,000 objects: against 1,000", |bench, name| {
         bench.more_sites(name, [shape(10_000, 10, 1), shape(1000, 10, 1)])
     }),

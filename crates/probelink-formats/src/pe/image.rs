@@ -6,6 +6,7 @@ use object::read::coff::{CoffHeader, SectionTable, SymbolTable};
 use crate::error::Result;
 
 /// A PE image of either width.
+#[cfg_attr(not(feature = "images"), expect(dead_code, reason = "only rewriting reads most fields"))]
 pub struct Pe<'a> {
     pub(super) bytes: &'a [u8],
     pub(super) header: &'a ImageFileHeader,
