@@ -174,7 +174,7 @@ fn paths_and_commands_have_the_habits_of_windows() {
 fn the_other_names_need_no_symbolic_links() {
     let (windows, work) = (Windows::new(), with_notes());
     for _ in 0..2 {
-        assert_eq!(ok(windows.probelink(&work, "install-names names")).lines().count(), 4);
+        assert_eq!(ok(windows.probelink(&work, "install-names names")).lines().count(), 5);
     }
     assert!(!work.path("names/dtrace.exe").is_symlink());
     let header = work.text("shop.h");
