@@ -2,31 +2,47 @@
 
 use std::borrow::Cow;
 use std::io::Write;
+use std::path::PathBuf;
 
 use object::{CompressionFormat, Endian, Object, ObjectSection};
 use probelink::Offset;
 use probelink::comdat::SectionIndex;
-use probelink_formats::elf::ImageEditor;
-use probelink_formats::{Edits, FormatError};
+use probelink_files::{At, Files};
+use probelink_formats::FormatError;
+use probelink_formats::elf::{ImageEditor, require_same_program};
 
 use crate::elf::note_sections;
+use crate::error::Error;
 use crate::output::scratch::Scratch;
 use crate::sections::image::Image;
 
-/// None if nothing changes.
-pub(crate) fn rewrite<'e>(
-    image: &Image<'e>,
-    streams: &[(&str, &'e [u8])],
+/// Gives the path of the finished image, which is the linker's own file if nothing changes.
+pub(crate) fn rewrite(
+    image: &Image,
+    streams: &[(&str, &[u8])],
     notes_are_kept: &[bool],
     scratch: &Scratch,
-) -> Result<Option<Edits<'e>>, FormatError> {
-    let mut editor = ImageEditor::new(image.bytes)?;
+) -> Result<PathBuf, Error> {
+    let output = &image.path;
+    let mut editor = ImageEditor::new(image.bytes).at(output)?;
     for &(name, contents) in streams {
-        replace_stream(&mut editor, image, name, contents)?;
+        replace_stream(&mut editor, image, name, contents).at(output)?;
     }
-    restore_version_name(&mut editor, image, scratch)?;
-    note_sections::rewrite(&mut editor, &image.file, notes_are_kept)?;
-    editor.is_changed().then(|| editor.finish()).transpose()
+    restore_version_name(&mut editor, image, scratch).at(output)?;
+    let overwritten = editor.overwritten();
+    note_sections::rewrite(&mut editor, &image.file, notes_are_kept).at(output)?;
+    if !editor.is_changed() {
+        return Ok(scratch.finished_image(None)?);
+    }
+
+    let path = scratch.finished_image(Some(&editor.finish().at(output)?))?;
+    if let Err(cause) = require_same_program(image.bytes, Files::default().map(&path)?, &overwritten) {
+        let output = output.display();
+        return Err(Error::Mismatch(format!(
+            "{output}: probelink is at fault: its repair would change the program: {cause}"
+        )));
+    }
+    Ok(path)
 }
 
 /// The first section of that name gets all of `contents`. A section that the linker has compressed stays compressed.

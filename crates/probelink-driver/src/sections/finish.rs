@@ -42,12 +42,14 @@ pub(super) fn finish(image: &Image, ledger: &ClosedLedger, plan: &Plan, scratch:
     streams.descriptors.extend(supplied.stream);
 
     let changed = changed_streams(image, &streams)?;
-    let file = match image.is_pe() {
-        true if changed.is_empty() => None,
-        true => Some(Pe::parse(image.bytes).and_then(|file| file.with_sections(&changed)).at(&image.path)?.into()),
-        false => elf::rewrite::rewrite(image, &changed, &notes_are_kept, scratch).at(&image.path)?,
+    let path = if !image.is_pe() {
+        elf::rewrite::rewrite(image, &changed, &notes_are_kept, scratch)?
+    } else if changed.is_empty() {
+        scratch.finished_image(None)?
+    } else {
+        let file = Pe::parse(image.bytes).and_then(|file| file.with_sections(&changed)).at(&image.path)?;
+        scratch.finished_image(Some(&file.into()))?
     };
-    let path = scratch.finished_image(file.as_ref())?;
     Ok(Finished { path, streams, counts: Some(counts), is_freshly_signed: false, warnings: supplied.warnings })
 }
 

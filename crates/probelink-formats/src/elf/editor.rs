@@ -3,6 +3,7 @@
 //! Linkers put those sections last in the file. So they are packed again from the first change on. No address moves.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use goblin::elf::header::Header;
 use goblin::elf::program_header::{PF_W, PT_LOAD, ProgramHeader};
@@ -206,6 +207,11 @@ impl<'a> ImageEditor<'a> {
     /// Changes bytes of a loaded section. `offset` is the old file's, so this comes before any change to segments.
     pub fn overwrite(&mut self, offset: Offset, bytes: Vec<u8>) {
         self.overwrites.push((offset, bytes.into()));
+    }
+
+    /// Where [`overwrite`](Self::overwrite) has changed bytes. Before any change to segments, these are the old file's offsets.
+    pub fn overwritten(&self) -> Vec<Range<Offset>> {
+        self.overwrites.iter().map(|(offset, bytes)| *offset..Offset(offset.0 + bytes.len() as u64)).collect()
     }
 
     /// The header before `size` bytes that zlib has compressed, in a section with `SHF_COMPRESSED`.

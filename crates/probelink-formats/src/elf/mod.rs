@@ -2,6 +2,8 @@
 
 mod editor;
 mod headers;
+mod loaded;
 mod segments;
 
 pub use editor::ImageEditor;
+pub use loaded::require_same_program;

@@ -45,21 +45,37 @@ pub(super) fn store_up_to(
     let growth = file_size.checked_sub(old.p_filesz)?;
     // An offset must stay congruent to its address.
     let alignment = segments.iter().filter(|it| it.p_type == PT_LOAD).map(|it| it.p_align).fold(1, u64::max);
-    let size = growth.checked_next_multiple_of(alignment).filter(|&size| size <= MAX_GROWTH)?;
-    let gap = Gap { offset: old.p_offset + old.p_filesz, size };
+    // A segment of zeros alone has no place in the file yet, and mostly an offset of 0. It goes after all others.
+    let is_unplaced = old.p_filesz == 0;
+    let loaded = segments.iter().filter(|it| it.p_type == PT_LOAD && it.p_filesz > 0);
+    let end_of_loaded = loaded.map(|it| it.p_offset + it.p_filesz).max()?;
+    let offset = if is_unplaced { end_of_loaded } else { old.p_offset + old.p_filesz };
+    let padding = if is_unplaced { old.p_vaddr.wrapping_sub(offset) % alignment } else { 0 };
+    let new_offset = if is_unplaced { offset + padding } else { old.p_offset };
+    let size = (padding + growth).checked_next_multiple_of(alignment).filter(|&size| size <= MAX_GROWTH)?;
+    let gap = Gap { offset, size };
 
-    let is_inside = |address: u64| address.wrapping_sub(old.p_vaddr) <= old.p_memsz;
+    // What starts at the segment's end belongs to it only if it is empty, and no other segment starts there.
+    let old_end = old.p_vaddr + old.p_memsz;
+    let owns_its_end = segment_at(segments, old_end).is_none();
+    let is_inside = |address: u64| (old.p_vaddr..old_end).contains(&address) || address == old_end && owns_its_end;
     for section in sections.iter_mut() {
         if !section.is_alloc() || !is_inside(section.sh_addr) {
             section.sh_offset = gap.moved(section.sh_offset);
-        } else if takes_memory(section) && section.sh_type == SHT_NOBITS && section.sh_addr < end {
+            continue;
+        }
+        let is_stored_now = takes_memory(section) && section.sh_type == SHT_NOBITS && section.sh_addr < end;
+        if is_stored_now {
             section.sh_type = SHT_PROGBITS;
-            section.sh_offset = old.p_offset + (section.sh_addr - old.p_vaddr);
+        }
+        if is_stored_now || is_unplaced {
+            section.sh_offset = new_offset + (section.sh_addr - old.p_vaddr).min(file_size);
         }
     }
     for segment in segments.iter_mut().filter(|segment| !is_inside(segment.p_vaddr)) {
         segment.p_offset = gap.moved(segment.p_offset);
     }
+    segments[index].p_offset = new_offset;
     segments[index].p_filesz = file_size;
     segments[index].p_memsz = file_size.max(old.p_memsz);
     Some(gap)

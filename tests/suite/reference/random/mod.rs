@@ -5,6 +5,7 @@ mod compiler;
 pub mod dtrace;
 mod firing;
 mod flags;
+mod layouts;
 pub mod naming;
 mod notes;
 mod observer;
