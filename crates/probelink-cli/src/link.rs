@@ -12,6 +12,7 @@ use probelink_files::os;
 use crate::list;
 use crate::options::{HashConflicts, PassFlags};
 use crate::output::{Out, report_error, warn};
+use crate::tool::named_linker;
 
 #[derive(Parser)]
 pub struct Arguments {
@@ -54,7 +55,7 @@ pub struct ForElf {
 
 /// `link`, around `PROBELINK_LINKER`, else ld.lld on the PATH, else the system's `ld`.
 pub fn run_for_elf(ForElf { linker_args }: ForElf, out: &mut Out) -> Result<ExitCode> {
-    let linker = match std::env::var_os("PROBELINK_LINKER").filter(|name| !name.is_empty()) {
+    let linker = match named_linker() {
         Some(named) => named,
         None if find_tool("ld.lld").is_some() => "ld.lld".into(),
         None => "ld".into(),

@@ -16,6 +16,7 @@ pub mod fat;
 mod kind;
 pub mod macho;
 pub mod pe;
+mod sections;
 pub mod stapsdt;
 
 pub use edits::Edits;
@@ -23,3 +24,4 @@ pub use edits::Edits;
 pub use empty::semaphores_like;
 pub use error::FormatError;
 pub use kind::FileKind;
+pub use sections::joined_sections;

@@ -10,7 +10,7 @@ use probelink_files::{is_self, program_file};
 
 use crate::compiler::plan::Plan;
 use crate::shims::{Role, can_have_probes};
-use crate::tool::name_of;
+use crate::tool::{name_of, named_linker};
 
 const LLD: &str = "ld64.lld";
 
@@ -40,7 +40,7 @@ impl Linker {
             return None;
         }
         let name = of_compiler.file_name()?.to_owned();
-        let replacement = match std::env::var_os("PROBELINK_LINKER").filter(|name| !name.is_empty()) {
+        let replacement = match named_linker() {
             _ if !plan.is_for_apple() => None,
             Some(named) => Some(named.into()),
             None if is_for_elf(of_compiler) => {

@@ -8,8 +8,8 @@ use probelink::Address;
 use probelink::comdat::pseudo::{ByteOrder, StreamError};
 use probelink::section_names::{DESCRIPTORS, RECORDS};
 use probelink_files::At;
-use probelink_formats::FormatError;
 use probelink_formats::stapsdt::NOTES;
+use probelink_formats::{FormatError, joined_sections};
 
 use crate::error::Error;
 use crate::sections::object::byte_order;
@@ -54,12 +54,7 @@ impl<'r> Image<'r> {
 
     /// The contents of the sections of one name, uncompressed and in order. Mostly there is one, or none.
     pub fn contents(&self, name: &str) -> Result<Cow<'r, [u8]>, Error> {
-        let mut all = Cow::Borrowed(&[][..]);
-        for section in self.sections_named(name) {
-            let contents = section.uncompressed_data().map_err(FormatError::from).at(&self.path)?;
-            if all.is_empty() { all = contents } else { all.to_mut().extend_from_slice(&contents) }
-        }
-        Ok(all)
+        Ok(joined_sections(&self.file, name).map_err(FormatError::from).at(&self.path)?)
     }
 
     pub fn damaged_stream(&self, section: &str, cause: StreamError) -> probelink::Error {

@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::path::Path;
 
-use object::{BinaryFormat, Object, ObjectSection};
+use object::{BinaryFormat, Object};
 use probelink::comdat::pseudo::{ByteOrder, StreamError};
 use probelink::section_names::{DESCRIPTORS, MACHO_DESCRIPTORS, MACHO_RECORDS, RECORDS};
+use probelink_formats::joined_sections;
 use probelink_formats::macho::MachO;
 
 use crate::debug::paths::{dsym_bundles, files_in_dsym};
@@ -85,20 +86,6 @@ impl<'a> Streams<'a> {
             "its pseudo probes are in the encoding of clang 14 and before, which cannot be read or pruned; use clang 16 or later"
         })
     }
-}
-
-/// The contents of the sections of one name. Under `--unique`, a linker leaves one for each function.
-fn joined_sections<'a>(file: &object::File<'a>, name: &str) -> object::Result<Cow<'a, [u8]>> {
-    let mut joined = Cow::<[u8]>::default();
-    for section in file.sections().filter(|section| section.name() == Ok(name)) {
-        let contents = section.uncompressed_data()?;
-        if joined.is_empty() {
-            joined = contents;
-        } else {
-            joined.to_mut().extend_from_slice(&contents);
-        }
-    }
-    Ok(joined)
 }
 
 pub(crate) fn damaged_records(error: StreamError) -> Cause {
