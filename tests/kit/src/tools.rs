@@ -64,6 +64,9 @@ pub fn objects(project: &str) -> Vec<PathBuf> {
 /// Runs a Windows program under Wine, with lld for Windows on its PATH.
 pub fn wine(program: impl AsRef<std::ffi::OsStr>) -> Run {
     let tools = installed("wine");
-    let wine = run("/usr/lib/wine/wine64").env("WINEPREFIX", tools.join("prefix")).env("WINEPATH", &tools);
+    // Debian's Wine reserves no addresses. A heap at a random place may take one that Windows needs, and then a process
+    // fails to start, with error 1359.
+    let wine = run("setarch").words("--addr-no-randomize /usr/lib/wine/wine64");
+    let wine = wine.env("WINEPREFIX", tools.join("prefix")).env("WINEPATH", &tools);
     wine.env("WINEDEBUG", "-all").env("LC_ALL", "C.UTF-8").arg(program)
 }
