@@ -6,13 +6,12 @@ use std::process::{ExitCode, ExitStatus};
 
 use anyhow::Result;
 use clap::Parser;
-use probelink_driver::{Error, Link, find_tool};
+use probelink_driver::{Error, Link, find_tool, named_linker};
 use probelink_files::os;
 
 use crate::list;
 use crate::options::{HashConflicts, PassFlags};
 use crate::output::{Out, report_error, warn};
-use crate::tool::named_linker;
 
 #[derive(Parser)]
 pub struct Arguments {
@@ -55,11 +54,7 @@ pub struct ForElf {
 
 /// `link`, around `PROBELINK_LINKER`, else ld.lld on the PATH, else the system's `ld`.
 pub fn run_for_elf(ForElf { linker_args }: ForElf, out: &mut Out) -> Result<ExitCode> {
-    let linker = match named_linker() {
-        Some(named) => named,
-        None if find_tool("ld.lld").is_some() => "ld.lld".into(),
-        None => "ld".into(),
-    };
+    let linker = named_linker().or_else(|| find_tool("ld.lld").map(OsString::from)).unwrap_or("ld".into());
     around(&linker, linker_args, out)
 }
 

@@ -89,8 +89,7 @@ impl Ending {
 }
 
 impl Shims {
-    pub fn new() -> Result<Self> {
-        let supervisor = Supervisor::new()?;
+    pub fn new(supervisor: Supervisor) -> Result<Self> {
         let directory = in_temporary_directory(|parent| {
             // It has to be part of a search path, which has no way to escape its separator.
             env::join_paths([parent]).map_err(io::Error::other)?;

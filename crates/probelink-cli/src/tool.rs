@@ -21,11 +21,6 @@ pub fn words_of_variable(name: &str) -> Option<Vec<OsString>> {
     (!words.is_empty()).then(|| words.iter().map(|word| path_of(word).into()).collect())
 }
 
-/// The linker that `PROBELINK_LINKER` names.
-pub fn named_linker() -> Option<OsString> {
-    std::env::var_os("PROBELINK_LINKER").filter(|name| !name.is_empty())
-}
-
 /// Becomes `command`, or where no process can, ends as that does.
 pub fn become_command(command: &mut Command) -> Result<ExitCode> {
     let status =

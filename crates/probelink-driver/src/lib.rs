@@ -38,4 +38,6 @@ pub use link::{Link, Outcome};
 pub use linkers::dialect::Dialect;
 pub use run::backend::{Backend, LinkerCommand};
 pub use run::find::find_tool;
+#[doc(hidden)]
+pub use run::find::named_linker;
 pub use warning::{Warning, WarningKind};

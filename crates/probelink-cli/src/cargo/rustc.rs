@@ -104,7 +104,7 @@ fn interpose(rustc: &[OsString], words: &Words, shims: &mut Shims, command: &mut
 
 /// Runs `command`, which is rustc or rustdoc. If it `must_link`, one that has gone round the shims is an error.
 fn run_with_pass(mut command: Command, rustc: &[OsString], words: &Words, must_link: bool) -> Result<Ending> {
-    let mut shims = Shims::new()?;
+    let mut shims = Shims::new(os::Supervisor::new()?)?;
     let needs_shim = interpose(rustc, words, &mut shims, &mut command)?;
     let ending = shims.wait(Shims::spawn(&mut command, must_link)?)?;
     let has_missed = ending.is_success() && must_link && needs_shim && !shims.has_run();

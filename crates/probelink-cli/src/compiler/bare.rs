@@ -22,43 +22,41 @@ pub enum BareRun {
     /// The command needed no pass.
     Ended(Ending),
     /// The command must run again with the pass. The user has seen its messages.
-    NeedsPass,
+    NeedsPass(Option<Plan>),
 }
 
 fn names_sdk(compiler: &Compiler) -> bool {
     env::var_os("SDKROOT").is_some() || compiler.arguments.iter().any(|word| word == "-isysroot")
 }
 
-fn ask(compiler: &Compiler) -> Result<Option<Plan>> {
-    Plan::ask(Command::new(&compiler.program), &compiler.arguments)
-}
-
-pub fn try_without_pass(compiler: &Compiler) -> Result<BareRun> {
+/// `supervisor` holds back a signal until an image that nobody has looked at is removed.
+pub fn try_without_pass(compiler: &Compiler, supervisor: &mut Supervisor) -> Result<BareRun> {
     if !compiler.is_likely_for_elf() || VARIABLES.iter().any(|name| env::var_os(name).is_some()) {
         return Ok(BareRun::NotTried);
     }
-    // From here on a signal must wait for `bare` to remove an image that nobody has looked at.
-    let mut supervisor = Supervisor::new()?;
     let Some(bare) = BareCompiler::if_no_probes_are_likely(&compiler.arguments)? else {
-        return Ok(match supervisor.check() {
-            Ok(()) => BareRun::NotTried,
-            Err(interrupted) => BareRun::Ended(Ending::of(Err(interrupted))),
-        });
+        return Ok(BareRun::NotTried);
     };
     let mut child = Shims::spawn(compiler.command().args(&compiler.arguments), false)?;
     let ending = Ending::of(supervisor.wait(&mut child)?);
 
-    let needs_pass = match ending {
+    let is_settled = match ending {
         Ending::Signal(_) => return Ok(BareRun::Ended(ending)),
-        _ if ending.is_success() && bare.has_made_image_without_probes()? => false,
-        // The output may be no image at all, but a precompiled header or the like.
-        _ if ending.is_success() => ask(compiler)?.is_none_or(|plan| Linker::of(&plan).is_some()),
+        _ if ending.is_success() => bare.has_made_image_without_probes()?,
         // A compiler for macOS by default may have failed for want of the linker that we would give it.
-        _ if names_sdk(compiler) => ask(compiler)?.as_ref().and_then(Linker::of).is_some_and(|it| it.is_replaced),
-        _ => false,
+        _ => !names_sdk(compiler),
     };
-    if needs_pass {
-        return Ok(BareRun::NeedsPass);
+    if !is_settled {
+        let plan = Plan::ask(Command::new(&compiler.program), &compiler.arguments)?;
+        let linker = plan.as_ref().and_then(Linker::of);
+        let needs_pass = match ending.is_success() {
+            // Without a linker, the output is no image, but a precompiled header or the like.
+            true => plan.is_none() || linker.is_some(),
+            false => linker.is_some_and(|linker| linker.is_replaced),
+        };
+        if needs_pass {
+            return Ok(BareRun::NeedsPass(plan));
+        }
     }
     bare.keep_output();
     Ok(BareRun::Ended(ending))

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use bstr::ByteSlice;
-use probelink_driver::find_tool;
+use probelink_driver::{find_tool, named_linker};
 use probelink_files::{is_self, program_file};
 
 use crate::compiler::plan::Plan;
 use crate::shims::{Role, can_have_probes};
-use crate::tool::{name_of, named_linker};
+use crate::tool::name_of;
 
 const LLD: &str = "ld64.lld";
 

@@ -23,6 +23,7 @@ pub use find::{C, CXX, Compiler, Language};
 use linker::Linker;
 use plan::Plan;
 use probelink_driver::CompilerCommand;
+use probelink_files::os::Supervisor;
 use probelink_files::{At, is_self, os, path_of, read_text};
 use way_in::{SEARCH_PATH, WayIn};
 
@@ -98,16 +99,13 @@ fn show_new_messages(file: &Path, ending: &Ending) -> Result<()> {
     Ok(())
 }
 
-fn run_with_pass(mut compiler: Compiler, has_run_before: bool) -> Result<Ending> {
-    let mut shims = Shims::new()?;
-    save_piped_arguments(&mut compiler.arguments, shims.directory())?;
-    let plan = Plan::ask(Command::new(&compiler.program), &compiler.arguments)?;
-    let way = find_way_in(&compiler, plan.as_ref(), &mut shims)?;
+fn run_with_pass(compiler: &Compiler, plan: Option<Plan>, mut shims: Shims, has_run_before: bool) -> Result<Ending> {
+    let way = find_way_in(compiler, plan.as_ref(), &mut shims)?;
 
     let mut command = compiler.command();
     if let Some(way) = &way {
         shims.put_first(SEARCH_PATH, &mut command)?;
-        command.args(way.arguments(&compiler));
+        command.args(way.arguments(compiler));
     } else {
         command.args(&compiler.arguments);
     }
@@ -140,7 +138,7 @@ fn run_with_pass(mut compiler: Compiler, has_run_before: bool) -> Result<Ending>
     Ok(ending)
 }
 
-fn launch(compiler: Compiler, out: &mut Out) -> Result<ExitCode> {
+fn launch(mut compiler: Compiler, out: &mut Out) -> Result<ExitCode> {
     let has_the_pass = || which::which(&compiler.program).is_ok_and(|path| is_self(&path));
     if !CompilerCommand::parse(&compiler.arguments).links || has_the_pass() {
         return become_command(compiler.command().args(&compiler.arguments));
@@ -151,10 +149,16 @@ fn launch(compiler: Compiler, out: &mut Out) -> Result<ExitCode> {
     if print_linker(&compiler, out)? {
         return Ok(ExitCode::SUCCESS);
     }
-    let ending = match bare::try_without_pass(&compiler)? {
+    let mut supervisor = Supervisor::new()?;
+    let ending = match bare::try_without_pass(&compiler, &mut supervisor)? {
         BareRun::Ended(ending) => ending,
-        BareRun::NotTried => run_with_pass(compiler, false)?,
-        BareRun::NeedsPass => run_with_pass(compiler, true)?,
+        BareRun::NeedsPass(plan) => run_with_pass(&compiler, plan, Shims::new(supervisor)?, true)?,
+        BareRun::NotTried => {
+            let shims = Shims::new(supervisor)?;
+            save_piped_arguments(&mut compiler.arguments, shims.directory())?;
+            let plan = Plan::ask(Command::new(&compiler.program), &compiler.arguments)?;
+            run_with_pass(&compiler, plan, shims, false)?
+        }
     };
     ending.imitate()
 }

@@ -63,8 +63,13 @@ impl Program {
     }
 }
 
+/// The linker that `PROBELINK_LINKER` names. It serves probelink's own programs, and is not released API.
+pub fn named_linker() -> Option<OsString> {
+    env::var_os("PROBELINK_LINKER").filter(|name| !name.is_empty())
+}
+
 pub(crate) fn find_linker(named: Option<&OsStr>) -> Result<Program, Error> {
-    let from_environment: Option<OsString> = env::var_os("PROBELINK_LINKER").filter(|name| !name.is_empty());
+    let from_environment = named_linker();
     let name = named.or(from_environment.as_deref()).unwrap_or(OsStr::new(DEFAULT));
     let missing = |reason: &str| Error::NoLinker(format!("{} {reason}", name.display()));
     if !has_directory(name.as_ref()) {
