@@ -57,6 +57,7 @@ fn lint_c() -> Result<()> {
         ("tests/c/replay.c", "-std=c99"),
         ("tests/c/wine_lld.c", "-target x86_64-w64-mingw32 -DSUBCOMMAND=L\"\""),
         ("tests/c/wine_random.c", "-target x86_64-w64-mingw32"),
+        ("tests/c/layout.c", "-DDATA=3 -DZEROS=1 -DGO_SECTION=\".data\" -DSTOP_SECTION=\".data\""),
         ("tests/c/hits.c", "-std=c99"),
         ("tests/c/libbpf_arguments.c", "-std=gnu99"),
         ("tests/c/arguments.bpf.c", "-target bpf -D__TARGET_ARCH_x86 -isystem /usr/include/x86_64-linux-gnu"),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use object::{Object, ObjectSection};
-use testkit::{Fixture, Linker, Target, files_in, name_of, repository, run};
+use testkit::{Fixture, Linker, Target, Work, files_in, name_of, repository, run};
 
 use crate::workspace::{built, cargo};
 
@@ -38,6 +38,19 @@ fn images() -> Result<Vec<Vec<u8>>> {
         .collect()
 }
 
+/// Small ELF libraries that need each kind of repair.
+fn unrepaired_images() -> Result<Vec<Vec<u8>>> {
+    let work = Work::with([repository("tests/c/layout.c")]);
+    let mut images = Vec::new();
+    for (section, linker) in [(".probes", "lld"), (".bss", "lld"), (".data", "mold")] {
+        let build = work.run("clang-22").words("-O1 -fPIC -shared -nostdlib -ffunction-sections -DDATA=3 -DZEROS=1");
+        let build = build.words(&format!("-DGO_SECTION=\"{section}\" -DSTOP_SECTION=\"{section}\" -fuse-ld={linker}"));
+        build.words("-Wl,--gc-sections,-q layout.c -o image").text()?;
+        images.push(work.read("image"));
+    }
+    Ok(images)
+}
+
 fn shaders() -> Result<Vec<Vec<u8>>> {
     let directory = repository("tests/shaders/built");
     let mut files = read_all(files_in(&directory, ".dxil"))?;
@@ -61,6 +74,7 @@ fn seeds(target: &str) -> Result<Vec<Vec<u8>>> {
         "object" => fixture_files()?,
         "image" => [fixture_files()?, images()?, shaders()?].concat(),
         "shader" => [shaders()?, read_all(Fixture::named("thin-lto").inputs(Target("arm64")))?].concat(),
+        "repair" => unrepaired_images()?,
         "dof" => sections(&images()?, "__dof_shop"),
         "pseudo" => sections(&fixture_files()?, "__probes"),
         _ => Vec::new(),

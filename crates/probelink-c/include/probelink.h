@@ -1,7 +1,7 @@
 // libprobelink: the probelink pass for linkers written in C, C++ or Zig.
 //
 // There are two ways in. `probelink_link` does a whole link around the host's linker. A `probelink_pass` does one
-// phase at a time, for a linker with its own layout.
+// phase at a time, for a linker with its own layout. An ELF linker needs only `probelink_repair_new`, on its finished image.
 //
 // Errors. A function that can fail returns a `probelink_status`, and its last parameter is `error`. On failure, unless
 // `error` is null, `*error` gets a new object that the caller frees. On success `*error` is set to null. Other outputs
@@ -137,6 +137,9 @@ typedef struct probelink_error probelink_error;
 // If selecting, planning or finishing fails for another reason than a wrong argument or order, all that is left is to
 // free the pass.
 typedef struct probelink_pass probelink_pass;
+
+// A repaired image, with what was done to it and what is still wrong.
+typedef struct probelink_repair probelink_repair;
 
 // One run of the host's linker. It is the library's, and lasts until the callback returns.
 typedef struct probelink_run {
@@ -376,6 +379,30 @@ enum probelink_status probelink_pass_place_section(struct probelink_pass *pass,
 
 // Makes the patch of each site and the contents of each section.
 enum probelink_status probelink_pass_finish(struct probelink_pass *pass, struct probelink_error **error);
+
+// Repairs the SystemTap probes of a linked ELF image, as `probelink repair` does. It reads and writes no file.
+//
+// Messages call the image `name`. The caller frees `*repair` with `probelink_repair_free`.
+enum probelink_status probelink_repair_new(const char *name,
+                                           const uint8_t *image,
+                                           size_t image_size,
+                                           struct probelink_repair **repair,
+                                           struct probelink_error **error);
+
+// The bytes of the new image. It is null if the image needs no change, or `repair` is null.
+const uint8_t *probelink_repair_image(const struct probelink_repair *repair);
+
+// How many bytes `probelink_repair_image` gives. It is 0 if that is null.
+size_t probelink_repair_image_size(const struct probelink_repair *repair);
+
+// One line on something that was done, in UTF-8. It is null past the last.
+const char *probelink_repair_change(const struct probelink_repair *repair, size_t index);
+
+// One line on a fault that only a new link can cure, in UTF-8. It is null past the last.
+const char *probelink_repair_fault(const struct probelink_repair *repair, size_t index);
+
+// Frees a repair, with its image and its lines.
+void probelink_repair_free(struct probelink_repair *repair);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -1,7 +1,7 @@
 //! libprobelink: the probelink pass for linkers written in C, C++ or Zig.
 //!
 //! There are two ways in. `probelink_link` does a whole link around the host's linker. A `probelink_pass` does one
-//! phase at a time, for a linker with its own layout.
+//! phase at a time, for a linker with its own layout. An ELF linker needs only `probelink_repair_new`, on its finished image.
 //!
 //! Errors. A function that can fail returns a `probelink_status`, and its last parameter is `error`. On failure, unless
 //! `error` is null, `*error` gets a new object that the caller frees. On success `*error` is set to null. Other outputs
@@ -31,6 +31,7 @@ mod link;
 mod options;
 mod owned;
 mod pass;
+mod repair;
 
 use std::ffi::c_char;
 
@@ -39,6 +40,7 @@ pub use header::*;
 pub use link::*;
 pub use options::*;
 pub use pass::*;
+pub use repair::*;
 
 /// The version of the library that is loaded, as `MAJOR.MINOR.PATCH`. The string is static.
 #[unsafe(no_mangle)]

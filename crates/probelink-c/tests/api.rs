@@ -36,6 +36,48 @@ fn slice<'a>(bytes: probelink_bytes) -> &'a [u8] {
     if bytes.size == 0 { &[] } else { unsafe { std::slice::from_raw_parts(bytes.data, bytes.size) } }
 }
 
+#[test]
+fn a_repair_refuses_what_is_no_elf_image_and_takes_null() {
+    let mut repair = null_mut();
+    let text = b"no image";
+    let (status, message) = outcome(|error| unsafe {
+        probelink_repair_new(c"shop".as_ptr(), text.as_ptr(), text.len(), &mut repair, error)
+    });
+    assert!(
+        status == PROBELINK_ERROR_INPUT && message.starts_with("shop: not an ELF image") && repair.is_null(),
+        "{message}"
+    );
+    unsafe {
+        assert!(probelink_repair_image(null()).is_null() && probelink_repair_change(null(), 0).is_null());
+        probelink_repair_free(null_mut());
+    }
+}
+
+#[test]
+#[ignore = "needs reference tools"]
+fn a_repair_gives_an_image_that_passes_the_check() {
+    let work = Work::default();
+    let source = "#include <sys/sdt.h>\nint main(void) { STAP_PROBE(app, go); }";
+    work.run("clang-22").words("-fuse-ld=lld -Wl,--gc-sections -xc - -o bare").input(source).ok();
+    let problems = |image: &[u8]| probelink_query::verify(image, Default::default()).unwrap().findings.len();
+    let repaired = |image: &[u8]| unsafe {
+        let mut repair = null_mut();
+        assert_eq!(
+            probelink_repair_new(c"bare".as_ptr(), image.as_ptr(), image.len(), &mut repair, null_mut()),
+            PROBELINK_OK
+        );
+        assert!(probelink_repair_fault(repair, 0).is_null());
+        let (data, size) = (probelink_repair_image(repair), probelink_repair_image_size(repair));
+        assert_eq!(probelink_repair_change(repair, 0).is_null(), data.is_null());
+        let new = slice(probelink_bytes { data, size }).to_vec();
+        probelink_repair_free(repair);
+        new
+    };
+    let (bare, new) = (work.read("bare"), repaired(&work.read("bare")));
+    assert_eq!([problems(&bare), problems(&new)], [1, 0]);
+    assert!(repaired(&new).is_empty());
+}
+
 /// A pass with the example's object, and the number of its pieces.
 fn with_shop() -> (*mut probelink_pass, u32) {
     let bytes = std::fs::read(repository("examples/shop/shop.o")).unwrap().leak();

@@ -15,6 +15,7 @@ mod options;
 mod output;
 mod profile;
 mod query;
+mod repair;
 mod shims;
 mod symbolize;
 mod tool;
@@ -62,6 +63,8 @@ enum Command {
     Cargo(cargo::Arguments),
     /// Run a linker, and give its image working probes
     Link(link::Arguments),
+    /// Repair the SystemTap probes of finished ELF images, whoever has linked them
+    Repair(repair::Arguments),
     /// Patch the sites of an object, archive or universal file for good, and remove its DTrace symbols
     Apply(apply::Arguments),
     /// Show the probes of an object, archive or image
@@ -165,6 +168,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::ZigWrapper(arguments) => cargo::run_zig(arguments, out),
         Command::Link(arguments) => link::run(arguments, out),
         Command::LinkElf(arguments) => link::run_for_elf(arguments, out),
+        Command::Repair(arguments) => repair::run(&arguments, out),
         Command::Apply(arguments) => apply::run(&arguments).map(done),
         Command::List(arguments) => list::run(&arguments, out).map(done),
         Command::Check(arguments) => check::run(&arguments, out),

@@ -21,8 +21,9 @@ use crate::run::runner::Runner;
 use crate::screen::{Suspects, unproven, users_command};
 
 /// Each image can teach one thing, which the next run then takes into account: that the link has probes, which inputs
-/// the scan has missed, which functions must not be merged, and how much space the probes need. The fifth image is right.
-const MAX_IMAGES: usize = 5;
+/// the scan has missed, what evidence is needed, which notes are dead, which functions must not be merged, that none may be,
+/// and how much space the probes need. The last image is right.
+const MAX_IMAGES: usize = 8;
 
 /// Where the first image of an attempt comes from.
 enum Start {

@@ -20,6 +20,9 @@ pub enum WarningKind {
     Check(FindingKind),
     /// The linker gives no evidence for some probes, which are left as it made them.
     Unproven,
+    /// The image was linked without the folding or the garbage collection that was asked for, which would have merged or lost
+    /// probes.
+    FlagUndone,
 }
 
 /// Something that the user should hear of.

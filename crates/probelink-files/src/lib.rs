@@ -17,6 +17,6 @@ pub use mapped::{Files, map_private};
 pub use members::Member;
 pub use os::{is_special, path_of, put_in_place};
 pub use paths::{directory_of, has_directory, is_self, last_component, program_file};
-pub use staged::{Staged, write_whole};
+pub use staged::{Replacement, Staged, write_whole};
 pub use temporary::in_temporary_directory;
 pub use text::{check_text, read_text, read_text_from, without_mark};

@@ -11,10 +11,14 @@ use crate::load::Loaded;
 
 pub(crate) fn sites(loaded: &Loaded) -> Fallible<Vec<DtraceSite>> {
     let Some(file) = &loaded.file else { return Ok(Vec::new()) };
-    let layout = Layout::of(file)?;
+    let notes = stapsdt::of_image(file)?;
+    if notes.is_empty() {
+        return Ok(Vec::new());
+    }
+    let layout = Layout::of(loaded.bytes)?;
     let text = |bytes| Arc::<str>::from(String::from_utf8_lossy(bytes));
     let mut sites = Vec::new();
-    for note in stapsdt::of_image(file)? {
+    for note in notes {
         let address = layout.adjust(&note, note.site);
         sites.push(DtraceSite {
             provider: text(note.provider),

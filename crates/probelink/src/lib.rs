@@ -8,6 +8,7 @@ mod object;
 mod pass;
 mod plan;
 mod read;
+mod repair;
 
 pub use apply::apply;
 pub use error::{Error, HashConflict, Warning};
@@ -21,3 +22,4 @@ pub use plan::{
 pub use probelink_comdat::{self as comdat, Address, Fate, ObjectId, Offset, PieceId, PieceIndex};
 pub use probelink_dtrace::{self as dtrace, SiteKind};
 pub use read::{Probes, Reader, section_names};
+pub use repair::{Repair, repair};

@@ -173,6 +173,102 @@ fn on_a_target_without_probes_the_macros_do_nothing() {
 
 #[test]
 #[ignore = "needs reference tools"]
+fn a_system_with_its_own_dtrace_gets_a_warning_and_no_notes() {
+    let work = project("provider app { probe go(int); };");
+    work.write("main.c", "#include \"app.h\"\nvoid f(int n) { if (APP_GO_ENABLED()) APP_GO(n); }");
+    for target in ["x86_64-unknown-freebsd14", "aarch64-unknown-netbsd", "x86_64-pc-solaris2.11"] {
+        let compile = || work.run("clang-22").arg(format!("--target={target}")).words("-c main.c");
+        let finished = compile().finish();
+        assert!(finished.code == Some(0) && finished.stderr.contains("probelink makes no probes"), "{finished:?}");
+        assert_eq!(names_of_notes(&work, "main.o"), [""; 0]);
+        compile().words("-Werror -DDTRACE_PROBES_DISABLED").ok();
+    }
+}
+
+#[test]
+#[ignore = "needs reference tools"]
+fn each_argument_is_evaluated_once() {
+    let work = project("provider app { probe go(void *, int, bool, double, struct pair); };");
+    let body =
+        "int cells[9][n], (*row)[n] = cells; APP_GO(row++, row++, row++, (row++, 1.0), row++); return row - cells;";
+    work.write("main.c", format!("#include \"app.h\"\nint main(int n, char **words) {{ {body} }}"));
+    for compiler in C {
+        work.run("env").words(compiler).words("main.c -o out").ok();
+        assert_eq!(work.run(work.path("out")).finish().code, Some(5), "{compiler}");
+    }
+}
+
+#[test]
+#[ignore = "needs reference tools"]
+fn the_default_constraint_of_any_sdt_h_is_not_taken_for_the_users() {
+    let work = project("provider app { probe go(int); };");
+    work.write("main.c", "#include \"app.h\"\nint total; void f(void) { APP_GO(total); }");
+    let operand = |flags: &str| {
+        work.run("gcc").words("-O2 -isystem other -c main.c").words(flags).ok();
+        notes_of(&work, "main.o").remove(0).arguments
+    };
+    for default in ["nor", "norx", "norfxy", "nmr", "g"] {
+        let text = format!("#ifndef STAP_SDT_ARG_CONSTRAINT\n#define STAP_SDT_ARG_CONSTRAINT {default}\n#endif\n");
+        work.write("other/sys/sdt.h", text + "#include_next <sys/sdt.h>\n");
+        assert_eq!([operand(""), operand("-include sys/sdt.h")], ["-4@%eax"; 2], "{default}");
+        assert_eq!(operand(&format!("-DSTAP_SDT_ARG_CONSTRAINT={default}")), "-4@total(%rip)", "{default}");
+    }
+}
+
+/// `SHARED` is in both files. In C++ its copies are in a COMDAT group.
+const WITH_DEAD_CODE: [&str; 2] = [
+    "void dead(void) { APP_DEAD(); elsewhere(); }\nSHARED\nint main(void) { APP_LIVE(); shared(); other(); third(); }",
+    "SHARED\nvoid other(void) { shared(); }",
+];
+
+#[test]
+#[ignore = "needs reference tools"]
+fn a_note_lives_and_dies_with_its_function_and_can_be_discarded() {
+    let (work, kernel) = (project("provider app { probe dead(); probe live(); probe shared(); };"), Kernel::new());
+    let head = "#include \"app.h\"\nvoid elsewhere(void), other(void), third(void);\n";
+    let shared = "__attribute__((noinline)) LINKAGE void shared(void) { APP_SHARED(); }";
+    for (name, text) in ["a.c", "b.c"].into_iter().zip(WITH_DEAD_CODE) {
+        work.write(name, head.to_owned() + &text.replace("SHARED", shared));
+    }
+    work.write("c.c", "#include <sys/sdt.h>\nvoid third(void) { DTRACE_PROBE(app, third); }");
+    work.write("d.c", "void elsewhere(void) {}");
+    work.write("discard.ld", "SECTIONS { /DISCARD/ : { *(.note.stapsdt .stapsdt.*) } } INSERT AFTER .text;");
+    let wanted = [("app:live", 1), ("app:shared", 2), ("app:third", 1)].map(|(name, hits)| (name.to_owned(), hits));
+    for compiler in ["gcc", "clang-22", "clang-14", "g++", "clang++-22 -xc++"] {
+        let linkage = if compiler.contains("++") { "-DLINKAGE=inline" } else { "-DLINKAGE=static" };
+        work.run("env").words(compiler).arg(linkage).words("-O2 -ffunction-sections -c a.c b.c c.c d.c").ok();
+        // GNU ld does not join notes of clang's C++ with those of `sys/sdt.h`.
+        let is_ordered = compiler.starts_with("clang++");
+        work.run("ld.bfd").words("-r a.o b.o -o joined.o").args((!is_ordered).then_some("c.o")).ok();
+        for linker in ["-fuse-ld=bfd", "-fuse-ld=lld"] {
+            let case = format!("{compiler} {linker}");
+            let link = |inputs: &str| {
+                let said = work.probelink("wrap clang-22 -Wl,--gc-sections -o out").arg(linker).words(inputs).finish();
+                let mut hits = kernel.trace(&work, "before", "out", "out").hits;
+                hits.retain(|_, count| *count > 0 || said.stderr.is_empty());
+                assert_eq!(hits, wanted.clone().into(), "{case} {inputs}: {said:?}");
+                said.stderr
+            };
+            // Nothing defines what the dead function calls.
+            assert_eq!(link("a.o b.o c.o"), "", "{case}");
+            if is_ordered {
+                assert!(link("joined.o c.o d.o").contains("without --gc-sections"), "{case}");
+            } else {
+                assert_eq!(link("joined.o"), "", "{case}");
+            }
+            let discarding = work.probelink("wrap clang-22 -Wl,-T,discard.ld a.o b.o c.o d.o -o out").arg(linker);
+            assert_eq!(discarding.finish().stderr, "", "{case}");
+            work.run(work.path("out")).ok();
+        }
+        for objcopy in ["objcopy", "llvm-objcopy-22"] {
+            work.run(objcopy).words("-R .note.stapsdt a.o less.o").ok();
+            work.run("gcc").words("less.o b.o c.o d.o -o out").ok();
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs reference tools"]
 fn the_object_of_g_suits_a_library_and_a_cross_build() {
     let work = project("provider app { probe go(int); };");
     work.write("main.c", "#include \"app.h\"\nint main(int n, char **words) { APP_GO(n); return 0; }");

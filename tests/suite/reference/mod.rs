@@ -1,6 +1,7 @@
 //! Comparisons with reference tools. `cargo xtask ci` installs the tools and runs these.
 
 mod apple;
+mod bitcode;
 mod btf;
 mod compiler;
 mod debug;
@@ -21,6 +22,7 @@ mod projects;
 mod random;
 mod real;
 mod recipes;
+mod repair;
 mod stand_in;
 mod surroundings;
 mod targets;

@@ -91,18 +91,71 @@ fn gdb_reads_every_argument_on_each_processor() {
 
 #[test]
 #[ignore = "needs reference tools"]
+fn gdb_reads_every_argument_of_i386_in_intels_syntax() {
+    let (work, processor) = (project(), &PROCESSORS[0]);
+    for compiler in processor.compilers() {
+        work.run("env").words(&compiler).words("-O2 -masm=intel -c fires.c start.c").ok();
+        work.probelink("link --linker ld.lld-22 -- fires.o start.o -o out").ok();
+        work.probelink("check out").ok();
+        assert_eq!(arguments_under_qemu(&work, processor), VALUES, "{compiler}");
+    }
+}
+
+/// Makes `sys/sdt.h` usable for any target, under `-Iinclude`.
+fn copy_systemtaps_header(work: &Work) {
+    for name in ["sdt.h", "sdt-config.h"] {
+        let text = std::fs::read(format!("/usr/include/x86_64-linux-gnu/sys/{name}")).unwrap();
+        work.write(&format!("include/sys/{name}"), text);
+    }
+}
+
+#[test]
+#[ignore = "needs reference tools"]
+fn the_header_compiles_wherever_systemtaps_does() {
+    let work = Work::default();
+    copy_systemtaps_header(&work);
+    work.write(
+        "app.d",
+        "provider app { probe none(); probe two(int, long); probe five(int, int, int, char *, long long); };",
+    );
+    work.probelink("dtrace -h -s app.d").ok();
+    let sites = [
+        ("APP_NONE()", "DTRACE_PROBE(app, none)"),
+        ("APP_TWO(1, n)", "DTRACE_PROBE2(app, two, 1, n)"),
+        ("APP_FIVE(1, 2, 3, 0, 5)", "DTRACE_PROBE5(app, five, 1, 2, 3, 0, 5)"),
+        ("APP_FIVE(n, n + 1, 3, p, n)", "DTRACE_PROBE5(app, five, n, n + 1, 3, p, n)"),
+    ];
+    let targets = work.run("clang-22").arg("-print-targets").ok();
+    let mut compiled = 0;
+    for name in targets.lines().skip(1).filter_map(|line| line.split_whitespace().next()) {
+        let triple =
+            format!("{}-unknown-linux-gnu", if name == "x86" { "i386".into() } else { name.replace('-', "_") });
+        let notes = |header: &str, site: &str| {
+            let source = format!("#include <{header}>\nvoid f(long n, char *p) {{ {site}; }}");
+            let compile = work
+                .run("clang-22")
+                .words("-O1 -fno-pic -fno-crash-diagnostics -I. -Iinclude -c -xc - -o site.o -target");
+            let finished = compile.arg(&triple).input(source).finish();
+            (finished.code == Some(0))
+                .then(|| work.run("llvm-readelf-22").words("-S site.o").finish().stdout.contains(".note.stapsdt"))
+        };
+        for (ours, _) in sites.iter().filter(|(_, theirs)| notes("sys/sdt.h", theirs) == Some(true)) {
+            assert_eq!(notes("app.h", ours), Some(true), "{triple} {ours}");
+            compiled += 1;
+        }
+    }
+    assert!(compiled > 80, "{compiled}");
+}
+
+#[test]
+#[ignore = "needs reference tools"]
 fn operands_are_spelled_as_in_systemtaps_header() {
     let work = Work::default();
     work.write("app.d", "provider app { probe go(int, long, int); };");
     work.probelink("dtrace -h -s app.d -o ours.h").ok();
     work.write("theirs.h", "#include <sys/sdt.h>\n#define APP_GO(a, b, c) DTRACE_PROBE3(app, go, a, b, c)");
     work.write("main.c", "void f(long n) { APP_GO(5, n + 1, -70); }");
-    for name in ["sdt.h", "sdt-config.h"] {
-        work.write(
-            &format!("include/sys/{name}"),
-            std::fs::read(format!("/usr/include/x86_64-linux-gnu/sys/{name}")).unwrap(),
-        );
-    }
+    copy_systemtaps_header(&work);
     for compiler in PROCESSORS.iter().flat_map(Processor::compilers) {
         let arguments = |flags: &str| {
             work.run("env").words(&compiler).words("-O2 -Iinclude -c main.c").words(flags).ok();

@@ -2,7 +2,7 @@
 
 use testkit::{Installation, Work, files_in, repository};
 
-use super::uprobes::{Kernel, uprobes_of, uprobes_of_perf};
+use super::uprobes::{Kernel, names_of_notes, uprobes_of, uprobes_of_perf};
 use crate::{PROBELINK, Product};
 
 /// A probe with each kind of operand.
@@ -51,6 +51,8 @@ fn every_tracer_reads_every_argument() {
 
     for (compiler, flags) in [
         ("gcc", "-O2 -s -fuse-ld=mold"),
+        ("gcc", "-O2 -masm=intel"),
+        ("clang-22", "-O2 -masm=intel"),
         ("gcc", "-O0 -fno-pie -no-pie -fuse-ld=bfd"),
         ("gcc", "-O2 -fno-pie -no-pie -fuse-ld=gold"),
         ("clang-22", "-O2 -s -fuse-ld=lld -ffunction-sections -Wl,--gc-sections"),
@@ -109,7 +111,7 @@ fn check_names_the_probe_the_tracer_and_the_cure() {
         "semaphore of app:go is on a 4 KiB page",
         "bpftrace",
         "perf looks for app:stop",
-        "through probelink",
+        "run probelink repair",
     ]);
     link("-fuse-ld=gold -Wl,--icf=all");
     assert_eq!(hits(), [3]);
@@ -118,10 +120,10 @@ fn check_names_the_probe_the_tracer_and_the_cure() {
     by_hand(&work, ".data", "");
     link("-no-pie");
     assert_ne!(uprobes_of_perf(&work, "out"), uprobes_of(&work, "out"));
-    check().refuses(&["semaphore of app:go is outside .probes", "bcc", "section(\".probes\")"]);
+    check().refuses(&["semaphore of app:go is outside .probes", "bcc", "probelink repair"]);
     by_hand(&work, ".bss", "");
     link("");
-    check().refuses(&["semaphore of app:go is zero-filled", "libbpf", "section(\".probes\")"]);
+    check().refuses(&["semaphore of app:go is zero-filled", "libbpf", "probelink repair"]);
 
     work.write(
         "main.c",
@@ -136,31 +138,76 @@ fn check_names_the_probe_the_tracer_and_the_cure() {
 
 #[test]
 #[ignore = "needs reference tools"]
-fn folding_is_prevented_or_named() {
+fn check_fails_lost_notes_and_only_warns_of_an_old_tracer() {
+    let work = Work::default();
+    by_hand(&work, ".probes", "");
+    work.run("gcc").words("-O2 main.c -o out").ok();
+    work.run("llvm-strip-22").arg("out").ok();
+    assert_eq!(names_of_notes(&work, "out"), [""; 0]);
+    work.probelink("check out").refuses(&["has lost .note.stapsdt", "--keep-section"]);
+
+    let fifth = "__attribute__((noipa)) void f(int a, int b, int c, int d, char e) { STAP_PROBE1(app, go, e); }";
+    work.write("main.c", format!("#include <sys/sdt.h>\n{fifth}\nint main(void) {{ f(1, 2, 3, 4, 5); }}"));
+    work.run("gcc").words("-O2 main.c -o out").ok();
+    let checked = work.probelink("check out").finish();
+    assert!(checked.code == Some(0) && checked.stderr.contains("warning: out: gdb 13 cannot read"), "{checked:?}");
+}
+
+/// Two functions without probes, whose addresses show whether the linker has folded anything.
+const PLAIN_TWINS: &str = "volatile int sink;\nvoid one(void) { sink = 7; }\nvoid two(void) { sink = 7; }\n\
+    __attribute__((used, retain)) void (*const both[])(void) = {one, two};\n";
+
+fn is_folded(work: &Work) -> bool {
+    let symbols = work.run("nm").arg("out").ok();
+    let address = |name: &str| symbols.lines().find(|line| line.ends_with(name)).unwrap().split(' ').next();
+    address(" one") == address(" two")
+}
+
+#[test]
+#[ignore = "needs reference tools"]
+fn folding_never_merges_or_loses_a_probe() {
     let (work, kernel) = (Work::default(), Kernel::new());
-    for (linkage, flags, warning) in [
-        ("", "-fuse-ld=lld", None),
-        ("", "-fuse-ld=gold -s", None),
-        ("", "-fuse-ld=lld -flto=thin -rdynamic", None),
-        ("", "-fuse-ld=mold", Some("app:go and app:stop share")),
-        ("static", "-fuse-ld=lld", Some("app:go and app:stop share")),
-        ("", "-fuse-ld=lld -flto", Some("app:go and app:stop share")),
-        ("", "-fuse-ld=lld -flto=thin -Wl,--thinlto-cache-dir=cache", Some("sites of app:stop are gone")),
+    work.write("twins.c", PLAIN_TWINS);
+    let link = |flags: &str| {
+        let link = work.probelink("wrap clang-22 -O2 -ffunction-sections -Wl,--icf=all main.c twins.c -o out");
+        let said = link.words(flags).finish().stderr;
+        assert_eq!(said.is_empty(), is_folded(&work), "{flags}: {said:?}");
+        (said, Vec::from_iter(kernel.trace(&work, "before", "out", "out").hits.into_values()))
+    };
+    let cache = "-fuse-ld=lld -flto=thin -Wl,--thinlto-cache-dir=cache";
+    for (linkage, flags, can_fold_others) in [
+        ("", "-fuse-ld=lld", true),
+        ("", "-fuse-ld=gold", true),
+        ("", "-fuse-ld=lld -flto=thin -rdynamic", true),
+        ("", "-fuse-ld=mold", false),
+        ("static", "-fuse-ld=lld", false),
+        ("static", "-fuse-ld=gold -fno-asynchronous-unwind-tables", false),
+        ("", "-fuse-ld=lld -flto", false),
+        ("", "-fuse-ld=mold -flto", false),
+        ("", cache, false),
+        ("", cache, false),
+        ("", "-fuse-ld=lld -flto -Wl,--gc-sections,--lto-obj-path=kept.o", false),
     ] {
         by_hand(&work, ".probes", linkage);
-        let link = work.probelink("cc -O2 -ffunction-sections -Wl,--icf=all main.c -o out").words(flags);
-        let said = link.env("PROBELINK_CC", "clang-22").finish().stderr;
-        if let Some(warning) = warning {
-            assert!(said.contains(warning), "{linkage} {flags}: {said}");
-        } else {
-            assert_eq!(said, "", "{flags}");
-            assert_eq!(
-                Vec::from_iter(kernel.trace(&work, "before", "out", "out").hits.into_values()),
-                [1, 2],
-                "{flags}"
-            );
-        }
+        let (said, hits) = link(flags);
+        assert_eq!(hits, [1, 2], "{linkage} {flags}");
+        assert_eq!(
+            said.contains("without --icf") && said.contains("app:go, app:stop"),
+            !can_fold_others,
+            "{flags}: {said}"
+        );
     }
+
+    // The second function has a nop and no probe.
+    let source = BY_HAND.replace("STAP_PROBE1(app, stop, n);", "__asm__ volatile(\"nop\" :: \"nor\"(n));");
+    work.write("main.c", source.replace("WHERE", "").replace("LINKAGE", ""));
+    for flags in ["-fuse-ld=lld", "-fuse-ld=gold", "-fuse-ld=mold"] {
+        assert_eq!(link(flags).1, [1], "{flags}");
+    }
+    work.write("dead.c", "#include <sys/sdt.h>\nvoid dead(void) { STAP_PROBE(app, never); }");
+    work.run("clang-22").words("-c dead.c").ok();
+    work.write("main.c", "#include <sys/sdt.h>\nint main(void) { STAP_PROBE(app, go); }");
+    assert_eq!(link(&format!("{cache} dead.o -Wl,--gc-sections")), (String::new(), vec![1]));
 }
 
 #[test]

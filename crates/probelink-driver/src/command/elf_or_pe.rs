@@ -12,7 +12,7 @@ pub(crate) enum Plugin {
     Gcc,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct CommandLine {
     pub invocation: Invocation,
     /// The arguments of a run that is asked for evidence. Ours follow them.
@@ -44,6 +44,8 @@ pub(crate) struct CommandLine {
     pub folds: bool,
     /// Whether an option names a linker script. A script can discard code, define symbols and name the output.
     pub has_script: bool,
+    /// Whether an option says where sections or segments go, or how large pages are.
+    pub chooses_layout: bool,
     /// The operands of `--defsym`.
     pub symbol_definitions: Vec<OsString>,
     /// Whether the linker writes an image even after errors.

@@ -12,6 +12,7 @@ use crate::command::invocation::{InputName, Invocation, can_be_a_file};
 
 const OUTPUT: &[&str] = &["o", "output"];
 const SCRIPT: &[&str] = &["T", "script", "dT", "default-script", "c", "mri-script"];
+const LAYOUT: &[&str] = &["N", "n", "omagic", "nmagic", "Tbss", "Tdata", "Ttext", "section-start", "oformat"];
 const WITHOUT_IMAGE: &[&str] = &["r", "i", "Ur", "relocatable", "version", "help", "target-help"];
 /// With these a linker prints its map, or adds to it, so it cannot write one for us alone.
 const ABOUT_THE_MAP: &[&str] = &["M", "print-map", "Map", "cref"];
@@ -93,6 +94,8 @@ pub(crate) fn command_line(options: &Read, arguments: &Arguments, program: &str,
     let plugin = |path: &OsStr| if text_of(path).contains("LLVM") { Plugin::Llvm } else { Plugin::Gcc };
     let has_plugin_option = |start| options.operands(&["plugin-opt"]).any(|option| text_of(option).starts_with(start));
     let has_muldefs = options.operands(&["z"]).any(|keyword| keyword == "muldefs");
+    let is_about_pages =
+        |keyword: &OsStr| ["separate-", "page-size"].iter().any(|part| text_of(keyword).contains(part));
     let mut line = CommandLine {
         invocation: invocation(options, arguments, is_pe),
         words: arguments.for_linker(),
@@ -106,6 +109,7 @@ pub(crate) fn command_line(options: &Read, arguments: &Arguments, program: &str,
         collects_garbage: options.switch("gc-sections") == Some(true),
         folds: options.value(&["icf"]).is_some_and(|mode| mode != "none"),
         has_script: options.has(SCRIPT),
+        chooses_layout: options.has(SCRIPT) || options.has(LAYOUT) || options.operands(&["z"]).any(is_about_pages),
         symbol_definitions: options.operands(&["defsym"]).map(OsString::from).collect(),
         ignores_errors: options.has(&["noinhibit-exec"]),
         allows_duplicates: has_muldefs || options.has(&["allow-multiple-definition"]),

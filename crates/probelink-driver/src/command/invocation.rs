@@ -21,7 +21,7 @@ pub(crate) enum InputName {
     Framework(OsString),
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Invocation {
     /// The user's own command, with nothing of ours in it.
     pub users_arguments: Vec<OsString>,

@@ -9,8 +9,6 @@
 //! | Stripped | The linker has marked it, or its address is what a note of its object has before it is linked |
 //! | Folded | An equal note is live at its address. One that differs stays, and [its function should not be folded](crate::elf::folding) |
 
-use std::collections::BTreeSet;
-
 use foldhash::{HashMap, HashSet};
 use object::{Object, ObjectSection};
 use probelink::Address;
@@ -19,14 +17,33 @@ use probelink_files::At;
 use probelink_formats::stapsdt::{self, NOTES, Note};
 
 use crate::command::elf_or_pe::CommandLine;
-use crate::elf::site::{Finding, Identity};
+use crate::elf::site::{Finding, Identity, Probe};
 use crate::elf::{notes_by_map, notes_by_symbols};
 use crate::error::Error;
 use crate::inputs::scan::LinkInputs;
 use crate::ledger::{Ledger, LedgerObject, State};
 use crate::sections::image::Image;
 use crate::sections::placement::Placement;
-use crate::warning::{Warning, WarningKind};
+
+/// Whether a linker has marked each note as one of code that it has dropped or folded.
+pub(crate) fn marks_of(image: &Image) -> Result<Vec<bool>, Error> {
+    let mark = Address(if image.file.is_64() { u64::MAX } else { u32::MAX.into() });
+    Ok(stapsdt::of_image(&image.file).at(&image.path)?.iter().map(|note| note.site == mark).collect())
+}
+
+/// For the notes of a link without marks. `marks` are from an earlier link that differed in nothing else.
+///
+/// A note that had a mark is dead, unless it now has the address of a live one, into whose function its own was folded.
+fn findings_by_earlier_marks(notes: &[Note], marks: &[bool]) -> Vec<Finding> {
+    let unmarked = notes.iter().zip(marks).filter(|(_, is_marked)| !**is_marked);
+    let live_sites: HashSet<Address> = unmarked.map(|(note, _)| note.site).collect();
+    let finding = |(note, &is_marked): (&Note, &bool)| match is_marked {
+        false => Finding::OWN_SITE,
+        true if live_sites.contains(&note.site) => Finding::SOME_SITE,
+        true => Finding::STRIPPED,
+    };
+    notes.iter().zip(marks).map(finding).collect()
+}
 
 /// Reads the evidence for each note.
 pub(crate) struct Evidence<'e, 'a> {
@@ -35,6 +52,8 @@ pub(crate) struct Evidence<'e, 'a> {
     pub line: &'e CommandLine,
     pub inputs: &'e LinkInputs<'a>,
     pub dead_are_marked: bool,
+    /// The [marks](marks_of) of an earlier link.
+    pub earlier_marks: Option<&'e [bool]>,
     pub may_have_dead_notes: bool,
     pub has_lto: bool,
 }
@@ -42,10 +61,12 @@ pub(crate) struct Evidence<'e, 'a> {
 impl<'e> Evidence<'e, '_> {
     fn findings(&self, notes: &[Note<'e>]) -> Result<Vec<Finding>, Error> {
         let Self { image, line, inputs, may_have_dead_notes, .. } = *self;
-        if self.dead_are_marked {
-            let mark = Address(if image.file.is_64() { u64::MAX } else { u32::MAX.into() });
-            let finding = |note: &Note| if note.site == mark { Finding::STRIPPED } else { Finding::OWN_SITE };
-            return Ok(notes.iter().map(finding).collect());
+        if let Some(marks) = self.earlier_marks.filter(|marks| marks.len() == notes.len()) {
+            return Ok(findings_by_earlier_marks(notes, marks));
+        }
+        if self.dead_are_marked && self.earlier_marks.is_none() {
+            let finding = |is_marked| if is_marked { Finding::STRIPPED } else { Finding::OWN_SITE };
+            return Ok(marks_of(image)?.into_iter().map(finding).collect());
         }
         match self.placement {
             _ if notes.is_empty() || !may_have_dead_notes && !line.folds => Ok(vec![Finding::OWN_SITE; notes.len()]),
@@ -56,8 +77,8 @@ impl<'e> Evidence<'e, '_> {
         }
     }
 
-    /// The notes become the ledger's last object, with one piece each. It returns those that differ and share a site.
-    pub fn account(&self, ledger: &mut Ledger) -> Result<Vec<Note<'e>>, Error> {
+    /// The notes become the ledger's last object, with one piece each. It returns the probes that share a site with another.
+    pub fn account(&self, ledger: &mut Ledger) -> Result<HashSet<Probe<'e>>, Error> {
         let path = &self.image.path;
         let notes = stapsdt::of_image(&self.image.file).at(path)?;
         // A section that is loaded keeps its code alive, and cannot change its size.
@@ -72,9 +93,8 @@ impl<'e> Evidence<'e, '_> {
         let mut object = probelink::Object::new(path.to_string_lossy(), None);
         let section = object.add_section(Section::new(NOTES.as_bytes()));
         let id = ledger.next_object();
-        let mut merged = Vec::new();
+        let mut merged = HashSet::default();
         let mut seen = HashSet::default();
-        let mut marked = BTreeSet::new();
         for (index, (note, finding)) in notes.iter().zip(findings).enumerate() {
             let mut state = finding.state;
             if state.is_kept() && !is_loaded && *owners.entry(note.site).or_insert(index) != index {
@@ -82,24 +102,12 @@ impl<'e> Evidence<'e, '_> {
                 if Identity::of(owner) == Identity::of(note) || !seen.insert(Identity::of(note)) {
                     state = State::Folded;
                 } else if self.line.folds {
-                    merged.extend([owner.clone(), note.clone()]);
+                    merged.extend([Identity::of(owner).probe, Identity::of(note).probe]);
                 }
-            }
-            if !state.is_kept() && self.dead_are_marked && self.line.folds {
-                marked.insert(note.name());
             }
             ledger.add_piece(id.piece(object.add_piece(Piece::new(section, &[]))), state);
         }
         ledger.add_object(LedgerObject::OfImage(object.into()));
-        if !marked.is_empty() {
-            let message = format!(
-                "{}: sites of {} are gone, and --icf may have folded them into other probes; lld tells only without \
-                 --thinlto-cache-dir and --lto-obj-path",
-                path.display(),
-                Vec::from_iter(marked).join(", ")
-            );
-            ledger.warnings.push(Warning::new(WarningKind::Untraceable, message));
-        }
         Ok(merged)
     }
 }

@@ -88,7 +88,7 @@ pub(super) fn findings<'n, 'a: 'n>(
     files: &'a Files,
     may_have_dead_notes: bool,
 ) -> Result<Vec<Finding>, Error> {
-    let layout = Layout::of(&image.file).at(&image.path)?;
+    let layout = Layout::of(image.bytes).at(&image.path)?;
     let origins = files_of_notes(image, placement)?;
     let mut of_file: HashMap<FileNumber, Option<FileNotes>> = HashMap::default();
     let mut findings = Vec::new();

@@ -59,7 +59,7 @@ pub(super) fn findings(
     inputs: &LinkInputs,
     has_lto: bool,
 ) -> Result<Vec<Finding>, Error> {
-    let layout = Layout::of(&image.file).at(&image.path)?;
+    let layout = Layout::of(image.bytes).at(&image.path)?;
     let known = Known::of(inputs)?;
     let mut functions = functions_of(&image.file).at(&image.path)?;
     functions.sort_by_key(|function| function.extent.start);

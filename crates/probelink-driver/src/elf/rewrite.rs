@@ -7,11 +7,10 @@ use std::path::PathBuf;
 use object::{CompressionFormat, Endian, Object, ObjectSection};
 use probelink::Offset;
 use probelink::comdat::SectionIndex;
-use probelink_files::{At, Files};
-use probelink_formats::FormatError;
-use probelink_formats::elf::{ImageEditor, require_same_program};
+use probelink_files::At;
+use probelink_formats::elf::ImageEditor;
+use probelink_formats::{FormatError, stapsdt};
 
-use crate::elf::note_sections;
 use crate::error::Error;
 use crate::output::scratch::Scratch;
 use crate::sections::image::Image;
@@ -19,7 +18,7 @@ use crate::sections::image::Image;
 /// Gives the path of the finished image, which is the linker's own file if nothing changes.
 pub(crate) fn rewrite(
     image: &Image,
-    streams: &[(&str, &[u8])],
+    streams: &[(&'static str, &[u8])],
     notes_are_kept: &[bool],
     scratch: &Scratch,
 ) -> Result<PathBuf, Error> {
@@ -29,27 +28,17 @@ pub(crate) fn rewrite(
         replace_stream(&mut editor, image, name, contents).at(output)?;
     }
     restore_version_name(&mut editor, image, scratch).at(output)?;
-    let overwritten = editor.overwritten();
-    note_sections::rewrite(&mut editor, &image.file, notes_are_kept).at(output)?;
-    if !editor.is_changed() {
-        return Ok(scratch.finished_image(None)?);
-    }
-
-    let path = scratch.finished_image(Some(&editor.finish().at(output)?))?;
-    if let Err(cause) = require_same_program(image.bytes, Files::default().map(&path)?, &overwritten) {
-        let output = output.display();
-        return Err(Error::Mismatch(format!(
-            "{output}: probelink is at fault: its repair would change the program: {cause}"
-        )));
-    }
-    Ok(path)
+    // What cannot be repaired is reported when the image is verified.
+    stapsdt::repair_linked(&mut editor, &image.file, notes_are_kept).at(output)?;
+    let edits = editor.is_changed().then(|| editor.finish()).transpose().at(output)?;
+    Ok(scratch.finished_image(edits.as_ref())?)
 }
 
 /// The first section of that name gets all of `contents`. A section that the linker has compressed stays compressed.
 fn replace_stream<'e>(
     editor: &mut ImageEditor<'e>,
     image: &Image,
-    name: &str,
+    name: &'static str,
     mut contents: &'e [u8],
 ) -> Result<(), FormatError> {
     if image.sections_named(name).next().is_none() {
@@ -57,14 +46,17 @@ fn replace_stream<'e>(
         return editor.replace_section(index, contents.into());
     }
     for section in image.sections_named(name) {
+        let index = SectionIndex(section.index().0 as u32);
         let mut stored = Cow::Borrowed(std::mem::take(&mut contents));
+        let end = Offset(stored.len() as u64);
+        editor.move_symbols(index, &|place| place.min(end))?;
         if section.compressed_file_range()?.format != CompressionFormat::None {
             let mut encoder =
                 flate2::write::ZlibEncoder::new(editor.zlib_header(stored.len() as u64), flate2::Compression::fast());
             let compressed = encoder.write_all(&stored).and_then(|()| encoder.finish());
             stored = compressed.map_err(|error| FormatError::new(error.to_string()))?.into();
         }
-        editor.replace_section(SectionIndex(section.index().0 as u32), stored)?;
+        editor.replace_section(index, stored)?;
     }
     Ok(())
 }

@@ -7,10 +7,17 @@ use crate::ledger::State;
 
 /// What a note says, apart from its addresses.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Probe<'n> {
+pub(crate) struct Probe<'n> {
     provider: &'n [u8],
     probe: &'n [u8],
     arguments: &'n [u8],
+}
+
+impl Probe<'_> {
+    /// As tracers spell it.
+    pub fn name(&self) -> String {
+        format!("{}:{}", self.provider.escape_ascii(), self.probe.escape_ascii())
+    }
 }
 
 /// What tells one site from all others. In an object, its address is its offset in its section.

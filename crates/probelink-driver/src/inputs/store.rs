@@ -13,7 +13,7 @@ use probelink_files::os::FileIdentity;
 use probelink_files::{At, Files, Member};
 use probelink_formats::bitcode::{self, Spelling};
 use probelink_formats::macho::{Cpu, MachO};
-use probelink_formats::stapsdt::NOTES;
+use probelink_formats::stapsdt::{self, NOTES};
 use probelink_formats::{FileKind, FormatError, fat};
 use rayon::prelude::*;
 
@@ -27,6 +27,8 @@ pub(crate) struct Summary {
     pub has_dtrace: bool,
     pub has_pseudo_probes: bool,
     pub has_notes: bool,
+    /// Whether it has [joined notes](crate::elf::joined).
+    pub has_joined_notes: bool,
     /// Whether it is an ELF or COFF object, and not an image.
     pub is_relocatable: bool,
     /// GCC's form for LTO is compressed, so its probes show only once it is compiled.
@@ -64,6 +66,7 @@ impl Summary {
             let name = section.name_bytes()?;
             summary.has_pseudo_probes |= name == RECORDS.as_bytes() || name == DESCRIPTORS.as_bytes();
             summary.has_notes |= name == NOTES.as_bytes();
+            summary.has_joined_notes |= name == NOTES.as_bytes() && stapsdt::are_joined(&file, &section)?;
             summary.is_gcc_lto |= name.starts_with(b".gnu.lto_");
             summary.has_directives |= name == b".drectve";
         }

@@ -62,7 +62,12 @@ impl ElfOrPeLinker for Gold {
     }
 
     fn habits(&self, line: &CommandLine) -> ElfOrPeHabits {
-        ElfOrPeHabits { keeps_code_of_notes: !line.ignores_errors, can_keep_unique: true, ..ElfOrPeHabits::default() }
+        ElfOrPeHabits {
+            keeps_code_of_notes: !line.ignores_errors,
+            can_keep_unique: true,
+            can_turn_off_folding: true,
+            ..ElfOrPeHabits::default()
+        }
     }
 
     fn offers(&self, line: &CommandLine) -> Evidence {

@@ -82,6 +82,8 @@ pub(crate) struct ElfOrPeHabits {
     pub loses_live_records: bool,
     /// `--keep-unique` saves a global function from folding.
     pub can_keep_unique: bool,
+    /// `--icf=none` undoes an earlier `--icf`.
+    pub can_turn_off_folding: bool,
     /// Every version of it can list its inputs, so that asking for the list is no risk.
     pub always_lists_inputs: bool,
     /// The map lists static functions too.
@@ -140,6 +142,11 @@ pub(crate) trait ElfOrPeLinker: Linker {
 
     /// The evidence that it can be asked for in this link.
     fn offers(&self, line: &elf_or_pe::CommandLine) -> Evidence;
+
+    /// The flags with which it lays an image out as tracers need. There are none if the user has chosen a layout.
+    fn layout_for_tracers(&self, _line: &elf_or_pe::CommandLine) -> &'static [&'static str] {
+        &[]
+    }
 
     /// The arguments that name the output.
     fn output_flags(&self, path: &Path) -> Vec<OsString> {

@@ -112,6 +112,7 @@ impl ElfOrPeLinker for LdLld {
         ElfOrPeHabits {
             drops_records_with_code: true,
             can_keep_unique: true,
+            can_turn_off_folding: true,
             always_lists_inputs: true,
             map_lists_locals: true,
             ..ElfOrPeHabits::default()
@@ -125,6 +126,13 @@ impl ElfOrPeLinker for LdLld {
         // lld does not keep an object that comes from the cache.
         let lto_objects = !line.keeps_lto_objects && !line.caches_lto_objects;
         Evidence { dead_note_marks: true, map: true, lto_objects, input_list: true }
+    }
+
+    /// By default its segments share pages of the file, and are each at another distance from their offset.
+    fn layout_for_tracers(&self, line: &CommandLine) -> &'static [&'static str] {
+        // A map that the user's own command has written would not fit the image.
+        let must_keep_addresses = line.is_pe || line.chooses_layout || line.invocation.needs_users_run;
+        if must_keep_addresses { &[] } else { &["-z", "separate-loadable-segments"] }
     }
 
     fn ask(&self, mut evidence: Evidence, line: &CommandLine, scratch: &Scratch, command: &mut LinkerCommand) {

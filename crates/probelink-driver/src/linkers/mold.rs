@@ -2,6 +2,9 @@
 //!
 //! It keeps the SystemTap notes and the pseudo-probe records of code that it has dropped. Such a note has the site's
 //! offset in its section for an address.
+//!
+//! It has lld's `-z separate-loadable-segments`, but its image would still need an edit, since it gives zero-filled sections
+//! the offset 0. So it gets no flag for the layout.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -98,7 +101,7 @@ impl ElfOrPeLinker for Mold {
     }
 
     fn habits(&self, _line: &CommandLine) -> ElfOrPeHabits {
-        ElfOrPeHabits { map_lists_locals: true, ..ElfOrPeHabits::default() }
+        ElfOrPeHabits { can_turn_off_folding: true, map_lists_locals: true, ..ElfOrPeHabits::default() }
     }
 
     fn offers(&self, line: &CommandLine) -> Evidence {

@@ -32,6 +32,7 @@ pub(crate) fn verify(
     check.trust_signature = finished.is_freshly_signed;
     // The compiler has chosen the operands, and no link can mend them.
     check.allow_unreadable_arguments = true;
+    check.is_repaired = true;
     let files = Files::default();
     let verdict = probelink_query::verify(files.map(&finished.path)?, check).at(output)?;
 
@@ -53,7 +54,8 @@ pub(crate) fn verify(
     warnings.extend(plan.warnings().iter().map(|warning| Warning::new(WarningKind::Provider, warning)));
     warnings.extend(plan.hash_conflicts().iter().map(|conflict| Warning::new(WarningKind::HashConflict, conflict)));
     warnings.extend(finished.warnings.iter().cloned());
-    for finding in others {
+    // If the notes are gone, a script of the user's has discarded them.
+    for finding in others.into_iter().filter(|finding| finding.kind != FindingKind::LostNotes) {
         let message = format!("{}: {}", output.display(), finding.message);
         warnings.push(Warning::new(WarningKind::Check(finding.kind), message));
     }

@@ -7,7 +7,6 @@
 use std::collections::VecDeque;
 
 use foldhash::{HashMap, HashSet};
-use object::{Object, ObjectComdat, ObjectSymbol, SymbolKind};
 use probelink::PieceId;
 use probelink::comdat::pseudo::{Guid, Reader};
 use probelink::section_names::RECORDS;
@@ -16,40 +15,9 @@ use rayon::prelude::*;
 use crate::command::elf_or_pe::CommandLine;
 use crate::error::Error;
 use crate::inputs::scan::LinkInputs;
-use crate::inputs::store::InputObject;
 use crate::ledger::{Ledger, LedgerObject, State};
+use crate::records::rivals::{Definition, definitions, may_have_unseen_definitions};
 use crate::sections::image::Image;
-
-/// A function that other objects see.
-struct Definition<'a> {
-    name: &'a [u8],
-    /// The signature of its COMDAT group. Of the groups with one signature, a linker loads only one.
-    group: Option<&'a [u8]>,
-    has_records: bool,
-    is_weak: bool,
-}
-
-fn definitions<'a>(input: &InputObject<'a>) -> Result<Vec<Definition<'a>>, object::Error> {
-    let file = object::File::parse(input.member.bytes)?;
-    let mut groups = HashMap::default();
-    for group in file.comdats() {
-        let signature = group.name_bytes()?;
-        groups.extend(group.sections().map(|section| (section, signature)));
-    }
-    let mut definitions = Vec::new();
-    for symbol in file.symbols().filter(|symbol| !symbol.is_local() && symbol.kind() != SymbolKind::Data) {
-        if let Some(section) = symbol.section_index() {
-            let group = groups.get(&section).copied();
-            definitions.push(Definition {
-                name: symbol.name_bytes()?,
-                group,
-                has_records: input.summary.has_pseudo_probes,
-                is_weak: symbol.is_weak(),
-            });
-        }
-    }
-    Ok(definitions)
-}
 
 /// Whether the image can hold the record of a function that another definition has overridden, or that was folded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -62,8 +30,7 @@ pub(crate) enum Overrides {
 
 pub(crate) fn overrides(line: &CommandLine, inputs: &LinkInputs) -> Overrides {
     let _span = tracing::debug_span!("overrides").entered();
-    let is_opaque = inputs.has_unscanned_inputs || inputs.all.iter().any(InputObject::is_bitcode);
-    if line.folds || line.has_script || !line.symbol_definitions.is_empty() || is_opaque {
+    if line.folds || may_have_unseen_definitions(line, inputs) {
         return Overrides::Possible;
     }
     let objects = inputs.all.as_slice().par_iter().filter(|input| input.summary.is_relocatable);
@@ -71,15 +38,15 @@ pub(crate) fn overrides(line: &CommandLine, inputs: &LinkInputs) -> Overrides {
     let Ok(all) = objects.map(|input| definitions(input)).collect::<Result<Vec<_>, _>>() else {
         return Overrides::Possible;
     };
-    let (with_records, others): (Vec<_>, Vec<_>) = all.iter().flatten().partition(|definition| definition.has_records);
-    let excludes = |a: &Definition, b: &Definition| a.group.is_some() && a.group == b.group;
+    let (with_records, others): (Vec<_>, Vec<_>) =
+        all.iter().flatten().partition(|definition| definition.input.summary.has_pseudo_probes);
     let mut by_name: HashMap<&[u8], &Definition> = HashMap::default();
     for &definition in &with_records {
-        if by_name.insert(definition.name, definition).is_some_and(|earlier| !excludes(earlier, definition)) {
+        if by_name.insert(definition.name, definition).is_some_and(|earlier| !earlier.excludes(definition)) {
             return Overrides::Possible;
         }
     }
-    if others.iter().any(|other| by_name.get(other.name).is_some_and(|definition| !excludes(definition, other))) {
+    if others.iter().any(|other| by_name.get(other.name).is_some_and(|definition| !definition.excludes(other))) {
         Overrides::Possible
     } else if line.allows_duplicates || with_records.iter().any(|definition| definition.is_weak) {
         Overrides::NoneAmongKnownInputs
@@ -121,8 +88,8 @@ pub(crate) fn account<'r, 'a: 'r>(image: &Image, inputs: &LinkInputs<'a>) -> Res
         let id = ledger.add_object(LedgerObject::Input(&object.streams.object));
         for section in &object.record_sections {
             for record in &section.records {
-                // `ld -r` may have overridden its function already.
-                if object.function_of(section, record.owner).is_none() {
+                // `ld -r` may have overridden its function already, or tied it to another.
+                if section.is_joined || object.function_of(section, record.owner).is_none() {
                     return Ok(None);
                 }
                 let bytes = object.streams.object[record.piece].contents;

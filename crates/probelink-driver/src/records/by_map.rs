@@ -19,7 +19,7 @@ use crate::ledger::{Ledger, LedgerObject, State};
 use crate::linkers::interface::ElfOrPeHabits;
 use crate::records::functions::{Candidate, Evidence};
 use crate::records::without_object::UnknownRecords;
-use crate::sections::image::{self, Image};
+use crate::sections::image::Image;
 use crate::sections::object::{ProbeObject, Record, RecordSection};
 use crate::sections::placement::{Contribution, Placement};
 use crate::sections::symbols::Function;
@@ -91,26 +91,34 @@ impl<'e, 'a: 'e> Accountant<'e, 'a> {
     fn state_of(&mut self, source: Source<'a>, record: Record, is_in_image: bool) -> Result<State, Error> {
         let Source { id, object, file, section } = source;
         let of_its_name = object.functions.get(&record.owner).map_or(&[][..], Vec::as_slice);
+        let follows_code = self.habits.drops_records_with_code && !section.is_joined;
         // If its symbol has been discarded, it goes with the section of its code.
         let unnamed = section.code.map(Function::whole_section);
-        let function = match (object.function_of(section, record.owner), &unnamed) {
-            (Some(function), _) => function,
+        let functions = match (object.function_of(section, record.owner), &unnamed) {
+            // It may be of any function of its name in which its probes fit.
+            (Some(_), _) if section.is_joined => of_its_name.iter().filter(|it| record.reach.0 <= it.size()).collect(),
+            (Some(function), _) => vec![function],
             // `ld -r` has chosen another definition.
-            _ if of_its_name.iter().any(|function| function.binding != Binding::Local) => return Ok(State::Overridden),
-            (None, Some(unnamed)) => unnamed,
-            (None, None) if is_in_image && self.habits.drops_records_with_code => return Ok(State::Live(None)),
+            _ if of_its_name.iter().any(|function| function.binding != Binding::Local) => Vec::new(),
+            (None, Some(unnamed)) => vec![unnamed],
+            (None, None) if is_in_image && follows_code => return Ok(State::Live(None)),
             (None, None) => return Ok(State::Unproven { is_in_image }),
         };
-        Ok(match self.evidence.state_of(Candidate { object, file, function, is_in_image })? {
+        let mut state = State::Overridden;
+        for function in functions {
+            state = self.evidence.state_of(Candidate { object, file, function, is_in_image, follows_code })?;
             // Of functions that were folded into one, the first stands for all.
-            State::Live(Some(place))
-                if place.size > 0
-                    && *self.described.entry(place.address).or_insert((id, record.owner)) != (id, record.owner) =>
+            if let State::Live(Some(place)) = state
+                && place.size > 0
+                && *self.described.entry(place.address).or_insert((id, record.owner)) != (id, record.owner)
             {
-                State::Folded
+                state = State::Folded;
             }
-            state => state,
-        })
+            if state.is_kept() {
+                break;
+            }
+        }
+        Ok(state)
     }
 
     fn enter(&mut self, ledger: &mut Ledger, source: Source<'a>, is_in_image: bool) -> Result<(), Error> {
@@ -156,9 +164,6 @@ pub(crate) fn account<'r, 'a: 'r>(
     inputs: &LinkInputs<'a>,
 ) -> Result<Accounted<'r>, Error> {
     let mut ledger = Ledger::default();
-    if !image::has_pseudo_probes(&image.file) && !habits.loses_live_records {
-        return Ok(Accounted { ledger, has_unknown_members: false });
-    }
     let stream: &'r [u8] = inputs.store.files.keep(image.contents(RECORDS)?);
     let contributions = match stream.is_empty() || habits.map_lacks_probe_sections {
         true => Some(Vec::new()),
@@ -175,7 +180,7 @@ pub(crate) fn account<'r, 'a: 'r>(
         origins = records_without_source(stream, &absent, image)?;
     }
 
-    let evidence = Evidence::new(image, placement, habits, line)?;
+    let evidence = Evidence::new(image, placement, habits, line, inputs)?;
     let mut accountant = Accountant { evidence, habits, described: HashMap::default() };
     // LTO makes no code for a definition that is overridden, so only collecting and folding can take any away.
     let is_sure = habits.drops_records_with_code || !line.collects_garbage && !line.folds;
@@ -191,7 +196,7 @@ pub(crate) fn account<'r, 'a: 'r>(
     let may_be_folded: HashSet<&[u8]> =
         contributions.iter().filter(|_| image.is_pe()).map(|contribution| contribution.bytes).collect();
     for source in absent {
-        if habits.loses_live_records || may_be_folded.contains(source.section.bytes) {
+        if habits.loses_live_records || source.section.is_joined || may_be_folded.contains(source.section.bytes) {
             accountant.enter(&mut ledger, source, false)?;
             continue;
         }

@@ -33,6 +33,8 @@ struct KnownRecord<'a> {
     piece: PieceId,
     object: &'a ProbeObject<'a>,
     function: Option<&'a Function<'a>>,
+    /// Whether a linker that drops a record with its code would do so for this one.
+    follows_code: bool,
 }
 
 /// Adds the scanned objects to the ledger, and gives their records by their bytes, each list in link order.
@@ -47,7 +49,8 @@ fn known_records<'r, 'a: 'r>(
         for section in &object.record_sections {
             for record in &section.records {
                 let function = object.function_of(section, record.owner);
-                let known = KnownRecord { piece: id.piece(record.piece), object, function };
+                let known =
+                    KnownRecord { piece: id.piece(record.piece), object, function, follows_code: !section.is_joined };
                 by_bytes.entry(object.streams.object[record.piece].contents).or_default().push_back(known);
             }
         }
@@ -61,13 +64,17 @@ struct Symbols<'s> {
     by_name: HashMap<&'s [u8], Vec<Function<'s>>>,
     /// Whether the symbol table would show any function that is in the image.
     is_complete: bool,
-    /// Whether a record's being in the image shows that its code is.
-    has_only_live_records: bool,
+    habits: ElfOrPeHabits,
     /// The functions that have a live record, by address and by name.
     described: HashMap<Address, HashSet<&'s [u8]>>,
 }
 
 impl Symbols<'_> {
+    /// Whether a record's being in the image shows that its code is.
+    fn shows_live_code(&self, record: &KnownRecord) -> bool {
+        !self.line.folds && (self.habits.drops_records_with_code && record.follows_code || !self.line.may_drop_code())
+    }
+
     fn state_of(&mut self, record: &KnownRecord) -> Result<State, Error> {
         let Some(function) = record.function else { return Ok(UNPROVEN) };
         let can_be_overridden = function.can_be_overridden(self.line.allows_duplicates);
@@ -93,7 +100,7 @@ impl Symbols<'_> {
         Ok(match symbols {
             [] if self.is_complete => State::Stripped,
             [only] if can_be_overridden && only.binding != Binding::Local && is_another(only) => State::Overridden,
-            _ if self.has_only_live_records && !can_be_overridden => State::Live(None),
+            _ if self.shows_live_code(record) && !can_be_overridden => State::Live(None),
             _ => UNPROVEN,
         })
     }
@@ -127,7 +134,7 @@ pub(crate) fn account<'r, 'a: 'r>(
         image,
         line,
         is_complete: !line.hides_symbols && has_locals,
-        has_only_live_records: !line.folds && (habits.drops_records_with_code || !line.may_drop_code()),
+        habits,
         by_name: HashMap::default(),
         described: HashMap::default(),
     };

@@ -8,14 +8,15 @@ use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 use object::SectionIndex;
+use probelink::Offset;
 
 use crate::error::Error;
 use crate::inputs::labels::FileNumber;
 use crate::sections::image::Image;
-use crate::sections::map::InputSection;
+use crate::sections::map::{InputSection, is_demangled, is_mangled};
 use crate::sections::object::{Fingerprint, ProbeObject, Shape};
 use crate::sections::placement::Placement;
-use crate::sections::symbols::Function;
+use crate::sections::symbols::{Function, has_mode_bit};
 
 /// Sections of a map that all have one function's code.
 #[derive(Default)]
@@ -36,7 +37,7 @@ impl<'m> Matches<'m> {
             for spelling in [name, without_version] {
                 self.by_listed_name.entry(spelling).or_insert(section);
             }
-            if name.iter().any(|byte| b"(:".contains(byte)) {
+            if is_demangled(name) {
                 self.with_demangled_name.get_or_insert(section);
             }
         }
@@ -44,11 +45,10 @@ impl<'m> Matches<'m> {
 
     /// A section at which the map lists a name that could be its spelling of the symbol `name`.
     pub fn listing(&self, name: &[u8]) -> Option<&'m InputSection<'m>> {
-        let is_mangled = [&b"_Z"[..], b"__Z", b"_R", b"?"].iter().any(|prefix| name.starts_with(prefix));
         // A map may leave out the underscore of 32-bit Windows.
         let mut spellings = [Some(name), name.strip_prefix(b"_")].into_iter().flatten();
         let exact = spellings.find_map(|spelling| self.by_listed_name.get(spelling).copied());
-        exact.or(self.with_demangled_name.filter(|_| is_mangled))
+        exact.or(self.with_demangled_name.filter(|_| is_mangled(name)))
     }
 }
 
@@ -102,11 +102,14 @@ impl<'m, 'a: 'm> Lookalikes<'m, 'a> {
             Entry::Vacant(new) => {
                 let Search { shape, .. } = new.key();
                 let map = self.placement.map;
+                let has_mode_bit = has_mode_bit(&self.image.file);
                 let mut by_code: HashMap<_, Matches> = HashMap::default();
                 for &placed in self.placement.sections_like(file, shape.section) {
                     if !(is_unlisted && map.has_symbols_in(placed)) {
                         let start = placed.address + shape.start;
-                        let names = map.symbols_at(placed, start).iter().map(|symbol| symbol.name);
+                        // Some maps have the bit that marks a function of Thumb or microMIPS.
+                        let marked = if has_mode_bit { map.symbols_at(placed, start + Offset(1)) } else { &[] };
+                        let names = map.symbols_at(placed, start).iter().chain(marked).map(|symbol| symbol.name);
                         by_code.entry(shape.fingerprint(self.image.code_at(start)?)).or_default().add(placed, names);
                     }
                 }

@@ -11,4 +11,6 @@ pub(crate) mod by_symbols;
 mod functions;
 mod lookalikes;
 pub(crate) mod missing_descriptors;
+mod moved_symbols;
+mod rivals;
 mod without_object;

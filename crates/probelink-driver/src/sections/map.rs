@@ -64,6 +64,21 @@ pub(crate) struct Map<'m> {
     pub symbols: Vec<Symbol<'m>>,
 }
 
+/// Whether a map is sure to spell a name so that it is read right.
+pub(crate) fn is_plain(name: &[u8]) -> bool {
+    name.iter().all(|byte| byte.is_ascii_graphic() && !b"()".contains(byte)) && !name.starts_with(b"0x")
+}
+
+/// Whether a map may spell this symbol otherwise.
+pub(crate) fn is_mangled(symbol: &[u8]) -> bool {
+    [&b"_Z"[..], b"__Z", b"_R", b"?"].iter().any(|prefix| symbol.starts_with(prefix))
+}
+
+/// Whether a name in a map may be such a spelling.
+pub(crate) fn is_demangled(listed: &[u8]) -> bool {
+    listed.iter().any(|byte| b"(:".contains(byte))
+}
+
 /// The first word of `text` as a number, and what follows it.
 fn number(text: &[u8], radix: u32) -> Option<(u64, &[u8])> {
     let text = text.trim_ascii_start();
@@ -75,6 +90,21 @@ fn number(text: &[u8], radix: u32) -> Option<(u64, &[u8])> {
 /// The same for a word that must start with `0x`.
 fn marked_number(text: &[u8]) -> Option<(u64, &[u8])> {
     text.trim_ascii_start().starts_with(b"0x").then(|| number(text, 16))?
+}
+
+/// The address and the size of a section in a map of GNU ld's, and what follows them.
+struct Extent<'m> {
+    address: Address,
+    size: u64,
+    rest: &'m [u8],
+}
+
+impl<'m> Extent<'m> {
+    fn of(text: &'m [u8]) -> Option<Self> {
+        let (address, rest) = marked_number(text)?;
+        let (size, rest) = marked_number(rest)?;
+        Some(Self { address: Address(address), size, rest })
+    }
 }
 
 fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -119,9 +149,14 @@ impl<'m> Map<'m> {
         (!self.sections.is_empty()).then_some(self)
     }
 
+    /// The symbols that are listed under a section, by address.
+    pub fn symbols_of(&self, section: &InputSection) -> &[Symbol<'m>] {
+        &self.symbols[section.symbols.clone()]
+    }
+
     /// The symbols at one address of a section.
     pub fn symbols_at(&self, section: &InputSection, address: Address) -> &[Symbol<'m>] {
-        let symbols = &self.symbols[section.symbols.clone()];
+        let symbols = self.symbols_of(section);
         let rest = &symbols[symbols.partition_point(|symbol| symbol.address < address)..];
         &rest[..rest.partition_point(|symbol| symbol.address == address)]
     }
@@ -129,7 +164,7 @@ impl<'m> Map<'m> {
     /// Whether a symbol is listed inside a section. Those that a script sets come after its end.
     pub fn has_symbols_in(&self, section: &InputSection) -> bool {
         let inside = section.address..section.address + Offset(section.size);
-        self.symbols[section.symbols.clone()].iter().any(|symbol| inside.contains(&symbol.address))
+        self.symbols_of(section).iter().any(|symbol| inside.contains(&symbol.address))
     }
 
     pub fn add_section(&mut self, label: &'m [u8], name: &'m [u8], address: Address, size: u64) {
@@ -163,7 +198,10 @@ impl<'m> Map<'m> {
             let Some(input) = rest.get(1..).and_then(|text| text.strip_prefix(INDENT)) else { continue };
             if let Some(name) = input.strip_prefix(INDENT) {
                 self.add_symbol(address, name);
-            } else if let (Some(at), Some(inner)) = (memmem::rfind(input, b":("), input.strip_suffix(b")")) {
+            } else if let Some(inner) = input.strip_suffix(b")")
+                // Both the file and the section may have these bytes, but mostly only a section starts with a dot.
+                && let Some(at) = memmem::rfind(inner, b":(.").or_else(|| memmem::rfind(inner, b":("))
+            {
                 self.add_section(&input[..at], &inner[at + 2..], address, size);
             }
         }
@@ -171,32 +209,33 @@ impl<'m> Map<'m> {
     }
 
     fn read_indented(&mut self, text: &'m [u8]) {
-        // Sections that were discarded are listed alike, but under a heading.
-        let mut is_in_output_section = false;
+        // Sections that were discarded are listed alike, but before the first output section.
+        let mut has_output_section = false;
         let mut lines = lines(text).filter(|line| !line.is_empty()).peekable();
         while let Some(line) = lines.next() {
-            let is_indented = line.starts_with(b" ");
             if line.starts_with(b"  ") {
                 let symbol =
-                    marked_number(line).filter(|(_, name)| is_in_output_section && marked_number(name).is_none());
+                    marked_number(line).filter(|(_, name)| has_output_section && marked_number(name).is_none());
                 if let Some((address, name)) = symbol {
                     self.add_symbol(Address(address), name.trim_ascii_start());
                 }
                 continue;
             }
-            let line = line.trim_ascii_start();
-            let (name, mut rest) = line.split_at(memchr::memchr(b' ', line).unwrap_or(line.len()));
-            let extent =
-                |text: &'m [u8]| marked_number(text).and_then(|(address, rest)| Some((address, marked_number(rest)?)));
-            if rest.is_empty() {
-                rest = lines.next_if(|next| next.starts_with(b"  ") && extent(next).is_some()).unwrap_or(rest);
-            }
-            match extent(rest) {
-                found if !is_indented => is_in_output_section = found.is_some(),
-                Some((address, (size, [b' ', label @ ..]))) if is_in_output_section && !name.starts_with(b"*") => {
-                    self.add_section(label, name, Address(address), size);
+            // A name may have blanks.
+            let on_this_line =
+                memmem::find_iter(line, b" 0x").find_map(|at| Some((&line[..at], Extent::of(&line[at..])?)));
+            let on_next_line = || {
+                let next = lines.next_if(|next| next.starts_with(b"  ") && Extent::of(next).is_some())?;
+                Some((line, Extent::of(next)?))
+            };
+            let Some((name, Extent { address, size, rest })) = on_this_line.or_else(on_next_line) else { continue };
+            match (name, rest) {
+                ([b' ', b'*', ..], _) => {}
+                ([b' ', ..], [b' ', label @ ..]) if has_output_section => {
+                    self.add_section(label, name.trim_ascii(), address, size);
                 }
-                _ => {}
+                ([b' ', ..], _) => {}
+                _ => has_output_section = true,
             }
         }
     }

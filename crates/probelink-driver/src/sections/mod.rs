@@ -134,7 +134,8 @@ impl<'a> Format<'a> for ElfOrPe {
     }
 
     fn estimate(&self, inputs: &LinkInputs<'a>, _scratch: &Scratch) -> Result<Request, Error> {
-        Ok(Request::new(self.linker, &self.line, Expected::of(self.linker, &self.line, inputs, self.options)))
+        let expected = Expected::of(self.linker, &self.line, inputs, self.options);
+        Ok(Request::new(self.linker, &self.line, expected).with_layout_flags(&self.line, inputs))
     }
 
     fn describe_run<'r>(
@@ -158,7 +159,7 @@ impl<'a> Format<'a> for ElfOrPe {
         linked: &Linked<'r, 'a>,
         request: &Request,
     ) -> Result<Step<ClosedLedger<'r>, Request>, Error> {
-        account::account(linked, request, self.linker, &self.line)
+        account::account(linked, request, self.linker, &request.line(&self.line))
     }
 
     fn finish(

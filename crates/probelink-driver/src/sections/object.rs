@@ -5,11 +5,11 @@ use std::sync::OnceLock;
 
 use foldhash::{HashMap, HashSet};
 use object::read::elf::SectionHeader;
-use object::{Object, ObjectSection, ObjectSymbol, SectionIndex, SectionKind};
-use probelink::comdat::pseudo::{ByteOrder, Guid, Reader};
+use object::{Object, ObjectSection, ObjectSymbol, SectionFlags, SectionIndex, SectionKind, elf};
+use probelink::comdat::pseudo::{ByteOrder, Guid, Item, Reader};
 use probelink::comdat::{self, Piece};
 use probelink::section_names::{DESCRIPTORS, RECORDS};
-use probelink::{Binding, Error, Offset, PieceIndex};
+use probelink::{Address, Binding, Error, Offset, PieceIndex};
 use probelink_files::Files;
 use probelink_formats::FormatError;
 use probelink_formats::stapsdt::{self, Unlinked};
@@ -23,6 +23,8 @@ pub(crate) struct Record {
     /// Names the function's symbol.
     pub owner: Guid,
     pub piece: PieceIndex,
+    /// The distance of its furthest probe from the function's start.
+    pub reach: Offset,
 }
 
 /// For the pass and the ledger: an object that has records and descriptors, and no code.
@@ -46,12 +48,18 @@ impl<'a> StreamObject<'a> {
         let mut records = Vec::new();
         let mut reader = Reader::new(stream, self.order);
         let damaged = |object: &str, cause| Error::Stream { object: object.into(), section: RECORDS.into(), cause };
-        while let Some(record) = reader.record(|_| {}).map_err(|cause| damaged(self.object.name(), cause))? {
+        loop {
+            let mut reach = Offset(0);
+            let read = reader.record(|item| {
+                if let Item::Probe(probe) = item {
+                    reach = reach.max(Offset(probe.address(Address(0)).0));
+                }
+            });
+            let Some(record) = read.map_err(|cause| damaged(self.object.name(), cause))? else { return Ok(records) };
             let piece = self.object.add_piece(Piece::new(self.records, record.bytes));
             self.object.mark_records(piece, self.order)?;
-            records.push(Record { owner: record.owner, piece });
+            records.push(Record { owner: record.owner, piece, reach });
         }
-        Ok(records)
     }
 
     pub fn add_descriptors(&mut self, stream: &'a [u8]) -> Result<(), Error> {
@@ -62,8 +70,11 @@ impl<'a> StreamObject<'a> {
 /// A section of records, which a linker keeps or drops whole.
 pub(crate) struct RecordSection<'a> {
     pub bytes: &'a [u8],
-    /// The section of the code that they describe. COFF does not say.
+    /// The section of the code that they describe. COFF does not say, and a joined section is of several.
     pub code: Option<SectionIndex>,
+    /// GNU `ld -r` joins the sections that are in no group, and ties the result to the first function alone. A linker then
+    /// keeps or drops all of its records with that one.
+    pub is_joined: bool,
     pub records: Vec<Record>,
 }
 
@@ -108,6 +119,8 @@ impl Shape<'_> {
 struct CodeIndex<'a> {
     /// The sections that look alike in a map.
     alike: HashMap<CodeSection<'a>, Vec<SectionIndex>>,
+    /// How many sections have each name.
+    counts: HashMap<&'a [u8], usize>,
     /// The sections that have a symbol which other objects see, and those in which one is strong.
     with_exports: HashSet<SectionIndex>,
     with_strong_exports: HashSet<SectionIndex>,
@@ -116,6 +129,7 @@ struct CodeIndex<'a> {
 }
 
 pub(crate) struct ProbeObject<'a> {
+    pub bytes: &'a [u8],
     file: object::File<'a>,
     pub streams: StreamObject<'a>,
     pub record_sections: Vec<RecordSection<'a>>,
@@ -148,6 +162,7 @@ impl<'a> ProbeObject<'a> {
         let file = object::File::parse(bytes).map_err(damaged)?;
         let mut streams = StreamObject::new(name, byte_order(&file));
         let mut record_sections = Vec::new();
+        let mut without_group = Vec::new();
         for section in file.sections() {
             let section_name = section.name_bytes().map_err(damaged)?;
             let contents = || section.uncompressed_data().map(|data| files.keep(data)).map_err(damaged);
@@ -156,7 +171,11 @@ impl<'a> ProbeObject<'a> {
             } else if section_name == RECORDS.as_bytes() {
                 let bytes = contents()?;
                 let code = linked_section(&file, section.index()).map_err(damaged)?;
-                record_sections.push(RecordSection { bytes, code, records: streams.add_records(bytes)? });
+                if matches!(section.flags(), SectionFlags::Elf { sh_flags, .. } if !sh_flags.contains(elf::SHF_GROUP)) {
+                    without_group.push(record_sections.len());
+                }
+                let records = streams.add_records(bytes)?;
+                record_sections.push(RecordSection { bytes, code, is_joined: false, records });
             }
         }
         let mut functions: HashMap<Guid, Vec<Function>> = HashMap::default();
@@ -165,6 +184,12 @@ impl<'a> ProbeObject<'a> {
                 functions.entry(Guid::of(function.name)).or_default().push(function);
             }
         }
+        if let [only] = without_group[..] {
+            let section = &mut record_sections[only];
+            let mut owners = section.records.iter().filter_map(|record| functions.get(&record.owner)).flatten();
+            section.is_joined = section.code.is_some_and(|code| owners.any(|function| function.section != code));
+            section.code = section.code.filter(|_| !section.is_joined);
+        }
         // A function that has no descriptor can then get one with its name.
         for record in record_sections.iter().flat_map(|section| &section.records) {
             if let Some([function, ..]) = functions.get(&record.owner).map(Vec::as_slice) {
@@ -172,12 +197,16 @@ impl<'a> ProbeObject<'a> {
             }
         }
         let notes = stapsdt::of_object(&file).map_err(|cause| located(name, cause))?;
-        Ok(Self { file, streams, record_sections, functions, notes, code_index: OnceLock::new() })
+        Ok(Self { bytes, file, streams, record_sections, functions, notes, code_index: OnceLock::new() })
     }
 
     /// The function that a record of `section` describes, if it still has a symbol there.
     pub fn function_of(&self, section: &RecordSection, owner: Guid) -> Option<&Function<'a>> {
         self.functions.get(&owner)?.iter().find(|function| section.code.is_none_or(|code| code == function.section))
+    }
+
+    pub fn has_joined_records(&self) -> bool {
+        self.record_sections.iter().any(|section| section.is_joined)
     }
 
     pub fn global_functions(&self) -> Result<Vec<Function<'a>>, Error> {
@@ -205,6 +234,7 @@ impl<'a> ProbeObject<'a> {
                 // `read` has seen every name.
                 if let Ok(name) = section.name_bytes() {
                     index.alike.entry(CodeSection { name, size: section.size() }).or_default().push(section.index());
+                    *index.counts.entry(name).or_default() += 1;
                 }
                 let places = index.relocations.entry(section.index()).or_default();
                 places.extend(section.relocations().map(|(place, _)| place));
@@ -217,6 +247,11 @@ impl<'a> ProbeObject<'a> {
     /// Its sections of this name and size.
     pub fn sections_like(&self, section: CodeSection<'a>) -> &[SectionIndex] {
         self.code_index().alike.get(&section).map_or(&[], Vec::as_slice)
+    }
+
+    /// How many of its sections of code have this name.
+    pub fn count_sections_named(&self, name: &[u8]) -> usize {
+        self.code_index().counts.get(name).copied().unwrap_or(0)
     }
 
     pub fn has_exports(&self, section: SectionIndex) -> bool {
@@ -248,7 +283,7 @@ impl<'a> ProbeObject<'a> {
         Ok(self.code_of(section)?.get(shape.start.0 as usize..).and_then(|code| shape.fingerprint(code)))
     }
 
-    fn code_of(&self, index: SectionIndex) -> Result<&'a [u8], Error> {
+    pub fn code_of(&self, index: SectionIndex) -> Result<&'a [u8], Error> {
         let code = self.file.section_by_index(index).and_then(|section| section.data());
         code.map_err(|cause| located(self.streams.object.name(), cause))
     }

@@ -1,6 +1,7 @@
 //! A map, joined with the objects that it names.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
+use probelink::Address;
 
 use crate::error::Error;
 use crate::inputs::labels::{self, Candidates, FileNumber};
@@ -8,6 +9,9 @@ use crate::inputs::scan::LinkInputs;
 use crate::inputs::store::InputObject;
 use crate::sections::map::{InputSection, Map};
 use crate::sections::object::CodeSection;
+
+/// gold lists a section so if it may add branch stubs to its end, as it does on ARM, arm64 and PowerPC.
+const NO_ADDRESS: Address = Address(u64::MAX);
 
 /// The bytes that one input section has given to a section of the image.
 pub(crate) struct Contribution<'r> {
@@ -23,6 +27,8 @@ pub(crate) struct Placement<'m, 'a> {
     counts_as: Vec<FileNumber>,
     /// The sections of each file and name, by size and then by address.
     by_name: HashMap<(FileNumber, &'m [u8]), Vec<&'m InputSection<'m>>>,
+    /// The files and names of the sections that are listed with [`NO_ADDRESS`].
+    without_address: HashSet<(FileNumber, &'m [u8])>,
 }
 
 impl<'m, 'a> Placement<'m, 'a> {
@@ -33,13 +39,16 @@ impl<'m, 'a> Placement<'m, 'a> {
 
     fn join(map: &'m Map<'m>, candidates: Vec<Option<Candidates<'a>>>, counts_as: Vec<FileNumber>) -> Self {
         let mut by_name: HashMap<_, Vec<_>> = HashMap::default();
+        let mut without_address = HashSet::default();
         for section in &map.sections {
-            by_name.entry((counts_as[section.file.0], section.name)).or_default().push(section);
+            let key = (counts_as[section.file.0], section.name);
+            by_name.entry(key).or_default().push(section);
+            without_address.extend((section.address == NO_ADDRESS).then_some(key));
         }
         for sections in by_name.values_mut() {
             sections.sort_by_key(|section| (section.size, section.address));
         }
-        Self { map, candidates, counts_as, by_name }
+        Self { map, candidates, counts_as, by_name, without_address }
     }
 
     /// For a map that does not call LTO's objects by the paths at which they were kept. They all count as one file.
@@ -60,6 +69,11 @@ impl<'m, 'a> Placement<'m, 'a> {
         self.candidates[file.0].as_deref().unwrap_or(&[])
     }
 
+    /// The file under which `section` is indexed.
+    pub fn file_of(&self, section: &InputSection) -> FileNumber {
+        self.counts_as[section.file.0]
+    }
+
     pub fn files(&self) -> impl Iterator<Item = FileNumber> + use<> {
         (0..self.candidates.len()).map(FileNumber)
     }
@@ -76,12 +90,17 @@ impl<'m, 'a> Placement<'m, 'a> {
         self.by_name.get(&(file, name)).map_or(&[], Vec::as_slice)
     }
 
+    /// Whether the map has a section of this file and name, and does not say where.
+    pub fn lacks_address(&self, file: FileNumber, name: &'m [u8]) -> bool {
+        self.without_address.contains(&(file, name))
+    }
+
     /// Cuts `contents`, which the image has made of the input sections called `name`. None if the map does not add up to it.
     pub fn contributions<'r>(&self, name: &str, mut contents: &'r [u8]) -> Option<Vec<Contribution<'r>>> {
         let mut contributions = Vec::new();
         for section in self.map.sections.iter().filter(|section| section.name == name.as_bytes() && section.size > 0) {
             let bytes = contents.split_off(..usize::try_from(section.size).ok()?)?;
-            contributions.push(Contribution { file: self.counts_as[section.file.0], bytes });
+            contributions.push(Contribution { file: self.file_of(section), bytes });
         }
         contents.is_empty().then_some(contributions)
     }

@@ -3,13 +3,16 @@
 //! Each flag that we add costs time, and may break a link. Without garbage collection or folding no note can be dead,
 //! and a map is needed for pseudo probes only if a function can be folded or overridden.
 
-use std::collections::BTreeSet;
+use std::borrow::Cow;
 use std::ffi::OsString;
 
 use probelink::Options;
+use rayon::prelude::*;
 
 use crate::command::elf_or_pe::{CommandLine, Plugin};
+use crate::elf::folding::Folding;
 use crate::inputs::scan::LinkInputs;
+use crate::inputs::store::InputObject;
 use crate::linkers::interface::{ElfOrPeLinker, Evidence};
 use crate::output::scratch::Scratch;
 use crate::records::by_image::{self, Overrides};
@@ -82,8 +85,13 @@ pub(crate) struct Request {
     pub(super) linker: &'static dyn ElfOrPeLinker,
     pub(super) evidence: Evidence,
     pub(super) records: Records,
-    /// See [`folding`](crate::elf::folding).
-    pub(super) unique_symbols: BTreeSet<OsString>,
+    pub(super) folding: Folding,
+    /// The object for the sake of whose [joined notes](crate::elf::joined) no garbage is collected.
+    pub(super) keeps_garbage_for: Option<String>,
+    /// Which notes an earlier run has marked. If that is known, this run marks none, and so shows which were folded.
+    pub(super) earlier_marks: Option<Vec<bool>>,
+    /// The flags with which the linker itself lays the image out for tracers.
+    layout_flags: &'static [&'static str],
 }
 
 impl Request {
@@ -106,22 +114,61 @@ impl Request {
         let may_hide_records = habits.loses_live_records && !map;
         let input_list = offers.input_list && (records_need_list || may_hide_records);
         let evidence = Evidence { dead_note_marks, map, lto_objects, input_list };
-        Self { linker, evidence, records: expected.records, unique_symbols: BTreeSet::new() }
+        Self { evidence, ..Self::of_users_run(linker, expected) }
     }
 
     pub(super) fn of_users_run(linker: &'static dyn ElfOrPeLinker, expected: Expected) -> Self {
-        Self { linker, evidence: Evidence::default(), records: expected.records, unique_symbols: BTreeSet::new() }
+        Self {
+            linker,
+            evidence: Evidence::default(),
+            records: expected.records,
+            folding: Folding::AsAsked,
+            keeps_garbage_for: None,
+            earlier_marks: None,
+            layout_flags: &[],
+        }
+    }
+
+    /// Adds the flags that spare the image an edit. They move addresses, so a link gets them only if it is sure to have notes.
+    pub(super) fn with_layout_flags(mut self, line: &CommandLine, inputs: &LinkInputs) -> Self {
+        let flags = self.linker.layout_for_tracers(line);
+        let has_notes = |input: &&InputObject| {
+            input.summary.has_notes || inputs.has_unscanned_inputs && input.is_bitcode_with_notes()
+        };
+        if !flags.is_empty() && inputs.direct.as_slice().par_iter().any(has_notes) {
+            self.layout_flags = flags;
+        }
+        self
+    }
+
+    /// What the user's arguments mean, with ours after them.
+    pub(super) fn line<'l>(&self, of_user: &'l CommandLine) -> Cow<'l, CommandLine> {
+        let mut line = Cow::Borrowed(of_user);
+        if matches!(self.folding, Folding::Off(_)) {
+            line.to_mut().folds = false;
+        }
+        if self.keeps_garbage_for.is_some() {
+            line.to_mut().collects_garbage = false;
+        }
+        line
+    }
+
+    /// The request for a run that folds less.
+    pub(super) fn with_folding(&self, folding: Folding, line: &CommandLine, seen: Expected) -> Self {
+        let mut next = Self { folding, earlier_marks: None, ..self.clone() };
+        // Without folding, other evidence may be the cheapest.
+        next.evidence = next.evidence.or(Self::new(self.linker, &next.line(line), seen).evidence);
+        next
     }
 
     /// The request for a run that gives what `earlier` asked for as well. None if that is all that this one asks.
-    pub(super) fn beyond(mut self, earlier: &Self) -> Option<Self> {
+    pub(super) fn beyond(self, earlier: &Self) -> Option<Self> {
         // What another linker was asked for says nothing of this one.
         if self.linker.name() != earlier.linker.name() {
             return (self.evidence != Evidence::default()).then_some(self);
         }
-        self.evidence = self.evidence.or(earlier.evidence);
-        self.unique_symbols.clone_from(&earlier.unique_symbols);
-        (self.evidence != earlier.evidence).then_some(self)
+        let evidence = self.evidence.or(earlier.evidence);
+        (evidence != earlier.evidence).then(|| Self { evidence, records: self.records, ..earlier.clone() })
     }
 
     /// The link, with its image and its evidence in `scratch`. Of two flags of one name, linkers take the last.
@@ -133,10 +180,14 @@ impl Request {
         // The user's own files would name the scratch directory, so the user gets a clean copy of ours.
         let for_user =
             Evidence { map: line.map.is_some(), input_list: line.dependency_file.is_some(), ..Evidence::default() };
-        self.linker.ask(self.evidence.or(for_user), line, scratch, &mut command);
-        for name in &self.unique_symbols {
-            command.arguments.push(OsString::from_iter(["--keep-unique=".as_ref(), &**name]));
+        let mut evidence = self.evidence.or(for_user);
+        evidence.dead_note_marks &= self.earlier_marks.is_none();
+        self.linker.ask(evidence, line, scratch, &mut command);
+        command.arguments.extend(self.folding.flags());
+        if self.keeps_garbage_for.is_some() {
+            command.arguments.push("--no-gc-sections".into());
         }
+        command.arguments.extend(self.layout_flags.iter().map(OsString::from));
         command.arguments.extend_from_slice(&line.default_names);
         command
     }

@@ -34,10 +34,16 @@ impl Function<'_> {
     }
 }
 
+/// Whether the lowest bit of a function's address tells its instruction set.
+pub(crate) fn has_mode_bit(file: &object::File) -> bool {
+    use Architecture::{Arm, Mips, Mips64, Mips64_N32};
+    matches!(file.architecture(), Arm | Mips | Mips64 | Mips64_N32)
+}
+
 /// The functions of an object or image, by section and address.
 pub(crate) fn functions_of<'a>(file: &object::File<'a>) -> Result<Vec<Function<'a>>, FormatError> {
     let is_elf = file.format() == object::BinaryFormat::Elf;
-    let thumb_bit = u64::from(file.architecture() == Architecture::Arm);
+    let mode_bit = u64::from(has_mode_bit(file));
     let mut functions = Vec::new();
     for symbol in file.symbols().filter(|symbol| !matches!(symbol.kind(), SymbolKind::Section | SymbolKind::File)) {
         let Some(index) = symbol.section_index() else { continue };
@@ -55,7 +61,7 @@ pub(crate) fn functions_of<'a>(file: &object::File<'a>) -> Result<Vec<Function<'
             true => Binding::Local,
             false => Binding::Global,
         };
-        let start = symbol.address() & !thumb_bit;
+        let start = symbol.address() & !mode_bit;
         let end =
             if is_elf { start.saturating_add(symbol.size()) } else { section.address().saturating_add(section.size()) };
         let name = weak_name.unwrap_or(spelled);

@@ -16,6 +16,7 @@ mod notes;
 mod parse;
 mod prelude;
 mod signature;
+mod site;
 mod source;
 mod system;
 mod systemtap;

@@ -12,12 +12,17 @@ use crate::provider::macros::{
     ENABLED, argument_names, macro_name, semaphore_name, write_disabled, write_undefinitions,
 };
 use crate::provider::model::{Passing, Probe, Providers};
-use crate::provider::prelude::PRELUDE;
+use crate::provider::prelude::prelude;
 
 /// What tracers read of a probe.
 pub(super) const MAX_ARGUMENTS: usize = 12;
-/// What i386 can spare in any function.
+/// What i386 can spare in any function, beside one for the address of the other arguments.
 const SPARE_REGISTERS: usize = 4;
+
+/// These systems' DTrace needs what only their own `dtrace -G` makes, and reads no notes.
+const HAS_OWN_DTRACE: &str = "defined(__FreeBSD__) || defined(__NetBSD__) || defined(__sun)";
+const OWN_DTRACE_WARNING: &str = "probelink makes no probes for the DTrace of this system; make this header with the \
+    dtrace of the system, or compile with -DDTRACE_PROBES_DISABLED";
 
 impl Passing {
     /// An expression of the type that a tracer sees.
@@ -41,30 +46,43 @@ fn write_probe(f: &mut Formatter<'_>, provider: &str, probe: &Probe) -> fmt::Res
     writeln!(f, "probelink_sdt_semaphore({semaphore});\n#endif")?;
 
     writeln!(f, "#define\t{name}({}) \\\ndo {{ \\", argument_names(probe))?;
+    let stack_operand = 2 * probe.parameters.len().min(MAX_ARGUMENTS);
     let mut fields = String::from("\"\"");
     let mut operands = Vec::new();
+    let mut bulky = Vec::new();
     for (index, parameter) in probe.parameters.iter().enumerate().take(MAX_ARGUMENTS) {
         let traced = parameter.passing.traced_type();
         let value = parameter.passing.conversion(&format!("arg{index}"));
         writeln!(f, "\tprobelink_sdt_copy({traced}) probelink_{index} = {value}; \\")?;
         let blank = if index == 0 { "" } else { " " };
-        fields += &format!(" probelink_sdt_argument(\"{blank}\", {}, {})", 2 * index, 2 * index + 1);
-        let is_bulky = traced.ends_with("long long") || index >= SPARE_REGISTERS;
-        let operand = if is_bulky { "probelink_sdt_bulky_operand" } else { "probelink_sdt_operand" };
-        operands.push(format!("{operand}({traced}, probelink_{index})"));
+        let field = format!("\"{blank}\", {}, {}", 2 * index, 2 * index + 1);
+        if traced.ends_with("long long") || index >= SPARE_REGISTERS {
+            fields += &format!(" probelink_sdt_bulky_argument({field}, {stack_operand})");
+            operands.push(format!("probelink_sdt_bulky_operand({traced}, probelink_{index}, {})", bulky.len()));
+            bulky.push(format!("(long long)probelink_{index}"));
+        } else {
+            fields += &format!(" probelink_sdt_argument({field})");
+            operands.push(format!("probelink_sdt_operand({traced}, probelink_{index})"));
+        }
+    }
+    let mut operands = operands.join(", ");
+    if !bulky.is_empty() {
+        writeln!(f, "\tprobelink_sdt_stack({}) \\", bulky.join(", "))?;
+        operands += " probelink_sdt_stack_operand";
     }
     for index in MAX_ARGUMENTS..probe.parameters.len() {
         writeln!(f, "\t(void)(arg{index}); \\")?;
     }
     writeln!(f, "\t__asm__ __volatile__(probelink_sdt_site(\"{provider}\", \"{}\", {fields}) \\", probe.name)?;
-    writeln!(f, "\t\t: : {} : \"memory\"); \\\n}} while (0)", operands.join(", "))?;
+    writeln!(f, "\t\t: : {operands} : \"memory\"); \\\n}} while (0)")?;
     writeln!(f, "#define\t{name}_ENABLED() probelink_sdt_is_raised({semaphore})")
 }
 
 pub(super) fn write_branch(f: &mut Formatter<'_>, providers: &Providers) -> fmt::Result {
     writeln!(f, "#pragma GCC system_header")?;
     write_undefinitions(f, providers)?;
-    write!(f, "\n#if {ENABLED}\n\n#ifndef probelink_sdt_site\n{}#endif\n\n", PRELUDE.concat())?;
+    writeln!(f, "\n#if ({ENABLED}) && ({HAS_OWN_DTRACE})\n#warning \"{OWN_DTRACE_WARNING}\"\n#endif")?;
+    write!(f, "\n#if ({ENABLED}) && !({HAS_OWN_DTRACE})\n\n#ifndef probelink_sdt_site\n{}#endif\n\n", prelude())?;
     for (name, provider) in &providers.0 {
         for probe in provider.probes.values() {
             write_probe(f, name, probe)?;

@@ -10,8 +10,8 @@ mod windows;
 
 pub use interrupted::Interrupted;
 pub use system::files::{
-    DirectoryLock, FileIdentity, FileStamp, is_pipe, is_same_program, is_special, link_program, os_string_of, path_of,
-    program_name, put_in_place, temporary_directory,
+    DirectoryLock, FileIdentity, FileStamp, copy_attributes, is_pipe, is_same_program, is_special, link_program,
+    os_string_of, path_of, program_name, put_in_place, temporary_directory,
 };
 pub use system::pipe::InheritedPipe;
 pub use system::process::{

@@ -32,8 +32,9 @@ pub(super) const STRINGS_BLOCK: u64 = 23;
 const MODULE_ASSEMBLY: u64 = 4;
 pub(super) const MODULE_VARIABLE: u64 = 7;
 pub(super) const MODULE_FUNCTION: u64 = 8;
-/// Variables, both forms of alias, and indirect functions.
-const MODULE_OTHER_VALUES: [u64; 4] = [MODULE_VARIABLE, 9, 14, 15];
+const MODULE_OLD_ALIAS: u64 = 9;
+const MODULE_ALIAS: u64 = 14;
+const MODULE_INDIRECT_FUNCTION: u64 = 18;
 
 const CONSTANT_SET_TYPE: u64 = 1;
 const CONSTANT_NULL: u64 = 2;
@@ -47,8 +48,9 @@ const METADATA_DISTINCT_NODE: u64 = 5;
 const METADATA_KIND: u64 = 6;
 const METADATA_NAMED_NODE: u64 = 10;
 const METADATA_STRINGS: u64 = 35;
-/// A global's attachments, and the two records of the index.
-const METADATA_UNNUMBERED: [u64; 3] = [36, 38, 39];
+const METADATA_GLOBAL_ATTACHMENT: u64 = 36;
+const METADATA_INDEX_OFFSET: u64 = 38;
+const METADATA_INDEX: u64 = 39;
 
 /// A position in [`Module::values`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -169,7 +171,9 @@ impl<'a> Module<'a> {
         match record.code {
             MODULE_ASSEMBLY => self.assembly = record.text(0),
             MODULE_FUNCTION => self.values.push(Value::Function(record.operands[..].into())),
-            code if MODULE_OTHER_VALUES.contains(&code) => self.values.push(Value::Other),
+            MODULE_VARIABLE | MODULE_OLD_ALIAS | MODULE_ALIAS | MODULE_INDIRECT_FUNCTION => {
+                self.values.push(Value::Other)
+            }
             _ => {}
         }
     }
@@ -210,7 +214,8 @@ impl<'a> Module<'a> {
                     self.lists.push((std::mem::take(&mut name), items.collect()));
                 }
                 METADATA_KIND => self.kinds.push((record.text(1), record.operand(0)?)),
-                code if METADATA_UNNUMBERED.contains(&code) => {}
+                // These get no number.
+                METADATA_GLOBAL_ATTACHMENT | METADATA_INDEX_OFFSET | METADATA_INDEX => {}
                 code => self.metadata.push(Metadata::Special(code, record.operands[..].into())),
             }
         }

@@ -1,298 +1,297 @@
-//! A copy of an image with new contents for sections that are not loaded, and with longer segments.
-//!
-//! Linkers put those sections last in the file. So they are packed again from the first change on. No address moves.
+//! A copy of an image with new contents for sections that are not loaded, and with longer segments. No address moves.
 
 use std::borrow::Cow;
 use std::ops::Range;
 
-use goblin::elf::header::Header;
-use goblin::elf::program_header::{PF_W, PT_LOAD, ProgramHeader};
+use goblin::elf::program_header::{PF_W, PT_LOAD};
 use goblin::elf::section_header::{
-    SHF_ALLOC, SHF_WRITE, SHN_LORESERVE, SHT_NOBITS, SHT_NOTE, SHT_PROGBITS, SHT_REL, SHT_RELA, SectionHeader,
+    SHF_ALLOC, SHF_WRITE, SHN_LORESERVE, SHT_NOBITS, SHT_NOTE, SHT_PROGBITS, SHT_REL, SHT_RELA, SHT_SYMTAB,
+    SectionHeader,
 };
 use probelink_comdat::{Address, Offset, SectionIndex};
-use scroll::Pwrite;
 
+use crate::bytes::slice;
 use crate::edits::Edits;
-use crate::elf::headers::Headers;
-use crate::elf::segments::{Gap, end_before_own_page, place_zero_filled, segment_at, store_up_to, takes_memory};
+use crate::elf::headers::{Headers, Section};
+use crate::elf::loaded::require_same_program;
+use crate::elf::markers::{self, Place};
+use crate::elf::segments::{Gap, Growth, growth_before_own_page, place_zero_filled, store_up_to};
+use crate::elf::symbols;
+use crate::elf::writer::{Piece, Replacements, lay_out};
 use crate::error::{Result, fail};
 
 /// The section that holds what a segment has gained beyond its own.
 const PADDING: &str = ".probelink.padding";
+/// What `.bss` is called once it is in the file.
+const STORED_BSS: &str = ".probelink.bss";
+/// The names that promise a section which is not in the file, each with the one that it gets when it is.
+const NAMES_OF_ZEROS: [(&str, &str); 2] = [(".bss", STORED_BSS), (".relro_padding", PADDING)];
 
 /// Collects changes to a linked image, and gives the new file.
 #[derive(Debug)]
 pub struct ImageEditor<'a> {
-    headers: Headers<'a>,
-    segments: Vec<ProgramHeader>,
-    /// One for each section.
-    contents: Vec<Cow<'a, [u8]>>,
-    /// The old file, in pieces, each at its new offset.
-    pieces: Vec<(Offset, &'a [u8])>,
-    /// The file offset from which sections are packed again.
-    first_change: Option<u64>,
-    overwrites: Vec<(Offset, Cow<'a, [u8]>)>,
+    image: &'a [u8],
+    /// The offsets of what is loaded are those of the new file.
+    pub(crate) headers: Headers<'a>,
+    replacements: Replacements<'a>,
+    pieces: Vec<Piece<'a>>,
+    /// At the old file's offsets.
+    overwrites: Vec<(Offset, Vec<u8>)>,
+    /// In the order in which they were made.
+    gaps: Vec<Gap>,
+    /// The bytes after the last that a header describes.
+    appended: &'a [u8],
+}
+
+/// The end of all that the headers describe. It fails if a segment cannot be loaded from `image`.
+fn end_of_described(headers: &Headers, image: &[u8]) -> Result<u64> {
+    let mut end = headers.end_of_segment_table().max(headers.end_of_section_table());
+    for segment in &headers.segments {
+        let is_loaded = segment.p_type == PT_LOAD;
+        if is_loaded && (segment.p_filesz > segment.p_memsz || segment.p_vaddr.checked_add(segment.p_memsz).is_none()) {
+            return fail(format!("cut or damaged file: the segment at {:#x} has an impossible size", segment.p_vaddr));
+        }
+        if !slice(image, segment.p_offset, segment.p_filesz, "a segment")?.is_empty() {
+            end = end.max(segment.p_offset + segment.p_filesz);
+        }
+    }
+    for section in headers.sections.iter().filter(|section| !section.contents.is_empty()) {
+        end = end.max(section.header.sh_offset + section.header.sh_size);
+    }
+    Ok(end)
 }
 
 impl<'a> ImageEditor<'a> {
     /// Starts editing.
     pub fn new(image: &'a [u8]) -> Result<Self> {
         let headers = Headers::parse(image)?;
-        let Header { e_phoff, e_phnum, .. } = headers.file;
-        let contents = headers.sections.iter().map(|section| headers.contents(section).map(Cow::Borrowed));
         Ok(Self {
-            segments: ProgramHeader::parse(image, e_phoff as usize, e_phnum.into(), headers.context)?,
-            contents: contents.collect::<Result<_>>()?,
-            pieces: vec![(Offset(0), image)],
+            image,
+            appended: &image[end_of_described(&headers, image)? as usize..],
             headers,
-            first_change: None,
+            replacements: Replacements::new(),
+            pieces: vec![Piece { offset: 0, bytes: image }],
             overwrites: Vec::new(),
+            gaps: Vec::new(),
         })
     }
 
     /// Whether the new file would differ from the image.
     pub fn is_changed(&self) -> bool {
-        self.first_change.is_some() || !self.overwrites.is_empty()
+        !self.replacements.is_empty() || !self.overwrites.is_empty() || !self.gaps.is_empty()
     }
 
-    fn repack_from(&mut self, offset: u64) {
-        self.first_change = Some(self.first_change.map_or(offset, |first| first.min(offset)));
+    fn contents(&self, index: usize) -> &[u8] {
+        self.replacements.get(&index).map_or(self.headers.sections[index].contents, |contents| contents)
     }
 
-    fn file_size(&self) -> u64 {
-        self.pieces.last().map_or(0, |(offset, bytes)| offset.0 + bytes.len() as u64)
-    }
-
-    /// Gives a section new contents, as they are to be stored.
+    /// Gives a section that is not loaded new contents, as they are to be stored.
     pub fn replace_section(&mut self, index: SectionIndex, stored: Cow<'a, [u8]>) -> Result<()> {
-        let Some(section) = self.headers.sections.get_mut(index.0 as usize) else {
+        let index = index.0 as usize;
+        if index >= self.headers.sections.len() {
             return fail("there is no such section");
-        };
-        if self.contents[index.0 as usize] != stored {
-            section.sh_size = stored.len() as u64;
+        }
+        if *self.contents(index) != *stored {
+            let header = &mut self.headers.sections[index].header;
             // `readelf -n` fails on a section of notes that has none.
-            if stored.is_empty() && section.sh_type == SHT_NOTE {
-                section.sh_type = SHT_PROGBITS;
+            if stored.is_empty() && header.sh_type == SHT_NOTE {
+                header.sh_type = SHT_PROGBITS;
             }
-            let offset = section.sh_offset;
-            self.repack_from(offset);
-            self.contents[index.0 as usize] = stored;
+            self.replacements.insert(index, stored);
+        }
+        Ok(())
+    }
+
+    /// Moves the symbols of a section whose contents have changed.
+    pub fn move_symbols(&mut self, section: SectionIndex, new_place: &dyn Fn(Offset) -> Offset) -> Result<()> {
+        for index in 0..self.headers.sections.len() {
+            if self.headers.sections[index].header.sh_type == SHT_SYMTAB
+                && let Some(table) = symbols::moved(self.contents(index), self.headers.context, section, new_place)?
+            {
+                self.replacements.insert(index, table.into());
+            }
         }
         Ok(())
     }
 
     /// Adds an empty section that is not loaded.
-    pub fn add_section(&mut self, name: &str) -> Result<SectionIndex> {
-        let count = self.headers.sections.len();
-        if count == 0 || count + 1 >= SHN_LORESERVE as usize {
+    pub fn add_section(&mut self, name: &'a str) -> Result<SectionIndex> {
+        let index = self.headers.sections.len();
+        if index == 0 || index + 1 >= SHN_LORESERVE as usize {
             return fail("no section can be added");
         }
-        let sh_name = self.add_name(name)?;
-        let sh_offset = self.file_size();
-        self.headers.sections.push(SectionHeader {
-            sh_name,
-            sh_type: SHT_PROGBITS,
-            sh_offset,
-            sh_addralign: 1,
-            ..Default::default()
-        });
-        self.contents.push(Cow::default());
-        Ok(SectionIndex(count as u32))
+        let header =
+            SectionHeader { sh_type: SHT_PROGBITS, sh_offset: u64::MAX, sh_addralign: 1, ..SectionHeader::default() };
+        self.headers.sections.push(Section { header, name: b"", contents: b"" });
+        self.set_name(index, name);
+        Ok(SectionIndex(index as u32))
     }
 
-    fn add_name(&mut self, name: &str) -> Result<usize> {
-        let mut names = self.contents[self.headers.names_index].to_vec();
-        let start = names.len();
+    fn set_name(&mut self, index: usize, name: &'a str) {
+        let names_index = self.headers.names_index;
+        let old_names = self.headers.sections[names_index].contents;
+        let names = self.replacements.entry(names_index).or_insert(old_names.into()).to_mut();
+        let section = &mut self.headers.sections[index];
+        section.header.sh_name = names.len();
+        section.name = name.as_bytes();
         names.extend(name.bytes().chain([0]));
-        self.replace_section(SectionIndex(self.headers.names_index as u32), names.into())?;
-        Ok(start)
     }
 
-    /// Adds a section of zeros that the file already holds for a segment.
-    fn add_loaded_section(&mut self, name: &str, segment: usize, address: u64, size: u64) -> Result<()> {
+    /// Gives each section called `old` the name `new`.
+    fn rename_sections(&mut self, old: &str, new: &'a str) {
+        for index in 0..self.headers.sections.len() {
+            if self.headers.sections[index].name == old.as_bytes() {
+                self.set_name(index, new);
+            }
+        }
+    }
+
+    /// Adds a section for bytes that a segment has already.
+    fn add_loaded_section(&mut self, name: &'a str, segment: usize, addresses: Range<u64>) -> Result<()> {
         let index = self.add_section(name)?;
-        let segment = &self.segments[segment];
-        let section = &mut self.headers.sections[index.0 as usize];
-        section.sh_flags = (SHF_ALLOC | if segment.p_flags & PF_W == 0 { 0 } else { SHF_WRITE }).into();
-        section.sh_addr = address;
-        section.sh_offset = segment.p_offset + (address - segment.p_vaddr);
-        section.sh_size = size;
+        let segment = &self.headers.segments[segment];
+        let header = &mut self.headers.sections[index.0 as usize].header;
+        header.sh_type = if addresses.is_empty() { SHT_NOBITS } else { SHT_PROGBITS };
+        header.sh_flags = (SHF_ALLOC | if segment.p_flags & PF_W == 0 { 0 } else { SHF_WRITE }).into();
+        header.sh_addr = addresses.start;
+        header.sh_offset = segment.p_offset + (addresses.start - segment.p_vaddr);
+        header.sh_size = addresses.end - addresses.start;
         Ok(())
     }
 
-    fn section_at(&self, Address(address): Address) -> Option<&SectionHeader> {
-        self.headers.sections.iter().find(|it| takes_memory(it) && address.wrapping_sub(it.sh_addr) < it.sh_size)
-    }
-
-    /// Adds an empty section at the start of the one that holds `address`, and gives its own address.
-    pub fn add_marker(&mut self, name: &str, address: Address) -> Result<Address> {
-        let (Some(holder), Some(segment)) = (self.section_at(address), segment_at(&self.segments, address.0)) else {
-            return fail(format!("nothing is loaded at {address}"));
+    /// Adds a [marker](markers) to the segment of `address`, and gives its own address. Any section that has its name gets
+    /// `name_of_old`. None, and no change, if there is no room.
+    pub(crate) fn add_marker(
+        &mut self,
+        name: &'a str,
+        name_of_old: &'a str,
+        Address(address): Address,
+        page_size: u64,
+    ) -> Result<Option<Address>> {
+        let Some(segment) = self.headers.segment_at(address) else { return Ok(None) };
+        // That section has lost its own name already, so it can serve.
+        if let Some(stored) = self.headers.section_named(STORED_BSS).map(|section| section.header.sh_addr)
+            && self.headers.segment_at(stored) == Some(segment)
+        {
+            self.rename_sections(name, name_of_old);
+            self.rename_sections(STORED_BSS, name);
+            return Ok(Some(Address(stored)));
+        }
+        let addresses = match markers::place_in(&self.headers, segment, page_size) {
+            Some(Place::Between(start)) => start..start + 1,
+            Some(Place::After(start)) if self.lengthen(segment, start + 1) => start..start + 1,
+            Some(Place::BeforeZeros(start)) => start..start,
+            Some(Place::After(_)) | None => return Ok(None),
         };
-        let ProgramHeader { p_vaddr, p_filesz, .. } = self.segments[segment];
-        let start = if holder.sh_addr.wrapping_sub(p_vaddr) < p_filesz { holder.sh_addr } else { p_vaddr };
-        self.add_loaded_section(name, segment, start, 0)?;
-        Ok(Address(start))
+        self.rename_sections(name, name_of_old);
+        self.add_loaded_section(name, segment, addresses.clone())?;
+        Ok(Some(Address(addresses.start)))
     }
 
-    /// Like [`add_marker`](Self::add_marker), and any section of the same name gets `.old` after it.
-    pub fn replace_marker(&mut self, name: &str, address: Address) -> Result<Address> {
-        for index in 0..self.headers.sections.len() {
-            if self.headers.name(&self.headers.sections[index]) == name.as_bytes() {
-                self.headers.sections[index].sh_name = self.add_name(&format!("{name}.old"))?;
+    /// Has the file hold a segment up to `end`, and tells whether it has grown.
+    fn lengthen(&mut self, segment: usize, end: u64) -> bool {
+        let is_zero_filled = |headers: &Headers, name| headers.section_named(name).is_some_and(Section::is_zero_filled);
+        let were_zero_filled = NAMES_OF_ZEROS.map(|(name, _)| is_zero_filled(&self.headers, name));
+        let Some(gap) = store_up_to(&mut self.headers, segment, end) else { return false };
+        for ((name, new_name), was_zero_filled) in NAMES_OF_ZEROS.into_iter().zip(were_zero_filled) {
+            if was_zero_filled && !is_zero_filled(&self.headers, name) {
+                self.rename_sections(name, new_name);
             }
         }
-        self.add_marker(name, address)
-    }
-
-    /// Whether the file now holds the segment up to `end`.
-    fn lengthen(&mut self, segment: usize, end: u64) -> bool {
-        let Some(gap) = store_up_to(&mut self.segments, &mut self.headers.sections, segment, end) else { return false };
-        self.insert(gap);
+        let mut pieces = Vec::new();
+        for &Piece { offset, bytes } in &self.pieces {
+            let (before, after) = bytes.split_at(gap.offset.saturating_sub(offset).min(bytes.len() as u64) as usize);
+            pieces.push(Piece { offset, bytes: before });
+            pieces.push(Piece { offset: offset.max(gap.offset) + gap.size, bytes: after });
+        }
+        pieces.retain(|piece| !piece.bytes.is_empty());
+        self.pieces = pieces;
+        self.gaps.push(gap);
         true
     }
 
-    fn insert(&mut self, gap: Gap) {
-        let mut pieces = Vec::new();
-        for &(Offset(start), bytes) in &self.pieces {
-            let (before, after) = bytes.split_at((gap.offset.saturating_sub(start) as usize).min(bytes.len()));
-            pieces.push((Offset(start), before));
-            pieces.push((Offset(start.max(gap.offset) + gap.size), after));
-        }
-        pieces.retain(|(_, bytes)| !bytes.is_empty());
-        self.pieces = pieces;
-        for (offset, _) in &mut self.overwrites {
-            offset.0 = gap.moved(offset.0);
-        }
-        self.first_change = self.first_change.map(|offset| gap.moved(offset));
-        self.headers.file.e_phoff = gap.moved(self.headers.file.e_phoff);
-        self.headers.file.e_shoff = gap.moved(self.headers.file.e_shoff);
-        // The section headers have changed, and are written last. wild has them first, where the old ones then stay unused.
-        let end_of_sections = self.headers.sections.iter().map(|section| section.sh_offset).max().unwrap_or(0);
-        let table = self.headers.file.e_shoff;
-        self.repack_from(if table < end_of_sections { self.file_size() } else { table });
-    }
-
-    /// Puts the zero-filled section that holds `address` into the file, unless that takes more than 16 MiB.
-    pub fn store_zeros(&mut self, address: Address) {
-        if let (Some(section), Some(segment)) = (self.section_at(address), segment_at(&self.segments, address.0)) {
-            self.lengthen(segment, section.sh_addr.saturating_add(section.sh_size));
+    /// Puts the zero-filled section that holds `address` into the file, and tells whether that was within the limit.
+    pub(crate) fn store_zeros(&mut self, Address(address): Address) -> bool {
+        let holds = |it: &&Section| it.takes_memory() && (it.header.sh_addr..it.end_address()).contains(&address);
+        match (self.headers.sections.iter().find(holds), self.headers.segment_at(address)) {
+            (Some(section), Some(index)) => {
+                let segment = &self.headers.segments[index];
+                self.lengthen(index, section.end_address().min(segment.p_vaddr + segment.p_memsz))
+            }
+            _ => false,
         }
     }
 
-    /// Has the segment that holds `address` start on a page of the file that no segment before it maps, if it can.
-    pub fn start_on_own_page(&mut self, address: Address, page_size: u64) -> Result<()> {
-        let found = segment_at(&self.segments, address.0);
-        let Some((before, end)) = found.and_then(|index| end_before_own_page(&self.segments, index, page_size)) else {
-            return Ok(());
-        };
-        let old_end = self.segments[before].p_vaddr + self.segments[before].p_memsz;
-        if self.lengthen(before, end) && end > old_end {
-            self.add_loaded_section(PADDING, before, old_end, end - old_end)?;
+    /// Has the segment that holds `address` start on a page of the file that no segment before it maps, and tells whether
+    /// there was room for that.
+    pub(crate) fn start_on_own_page(&mut self, Address(address): Address, page_size: u64) -> Result<bool> {
+        let found = self.headers.segment_at(address);
+        let growth = found.and_then(|index| growth_before_own_page(&self.headers, index, page_size));
+        let Some(Growth { segment, end }) = growth else { return Ok(false) };
+        let old_end = self.headers.segments[segment].p_vaddr + self.headers.segments[segment].p_memsz;
+        let has_grown = self.lengthen(segment, end);
+        if has_grown && end > old_end {
+            self.add_loaded_section(PADDING, segment, old_end..end)?;
         }
-        Ok(())
+        Ok(has_grown)
     }
 
     /// The sections that hold relocations for `target`, in any encoding.
-    pub fn relocation_sections(&self, target: SectionIndex) -> Vec<SectionIndex> {
+    pub(crate) fn relocation_sections(&self, target: SectionIndex) -> Vec<SectionIndex> {
         const SHT_CREL: u32 = 0x4000_0014;
-        let is_for_target = |section: &SectionHeader| {
-            matches!(section.sh_type, SHT_REL | SHT_RELA | SHT_CREL) && section.sh_info == target.0
+        let is_for_target = |section: &Section| {
+            matches!(section.header.sh_type, SHT_REL | SHT_RELA | SHT_CREL) && section.header.sh_info == target.0
         };
         let sections = (0..).map(SectionIndex).zip(&self.headers.sections);
         sections.filter(|(_, section)| is_for_target(section)).map(|(index, _)| index).collect()
     }
 
-    /// Changes bytes of a loaded section. `offset` is the old file's, so this comes before any change to segments.
+    /// Changes bytes of a loaded section, at an offset of the old file.
     pub fn overwrite(&mut self, offset: Offset, bytes: Vec<u8>) {
-        self.overwrites.push((offset, bytes.into()));
-    }
-
-    /// Where [`overwrite`](Self::overwrite) has changed bytes. Before any change to segments, these are the old file's offsets.
-    pub fn overwritten(&self) -> Vec<Range<Offset>> {
-        self.overwrites.iter().map(|(offset, bytes)| *offset..Offset(offset.0 + bytes.len() as u64)).collect()
+        self.overwrites.push((offset, bytes));
     }
 
     /// The header before `size` bytes that zlib has compressed, in a section with `SHF_COMPRESSED`.
     pub fn zlib_header(&self, size: u64) -> Vec<u8> {
-        zlib_header(&self.headers, size)
+        const ZLIB: u64 = 1;
+        let context = self.headers.context;
+        // Each field with its width: the format, padding in a wide file, the size and the alignment.
+        let fields: &[(u64, usize)] =
+            if context.is_big() { &[(ZLIB, 4), (0, 4), (size, 8), (1, 8)] } else { &[(ZLIB, 4), (size, 4), (1, 4)] };
+        let mut header = Vec::new();
+        for &(value, width) in fields {
+            match context.is_little_endian() {
+                true => header.extend(&value.to_le_bytes()[..width]),
+                false => header.extend(&value.to_be_bytes()[8 - width..]),
+            }
+        }
+        header
     }
 
     /// What to write into an empty file. Nothing large is copied.
-    pub fn finish(self) -> Result<Edits<'a>> {
-        let size = self.file_size();
-        let Self { headers, mut segments, mut contents, pieces, first_change, overwrites } = self;
-        let Headers { file, context, mut sections, .. } = headers;
-        let start = first_change.unwrap_or(size);
-        let mut writes = Vec::new();
-        for (offset, bytes) in pieces.into_iter().filter(|(offset, _)| offset.0 < start) {
-            writes.push((offset, Cow::Borrowed(&bytes[..bytes.len().min((start - offset.0) as usize)])));
+    ///
+    /// It fails if the kernel would load [another program](crate::elf::loaded) from that file than from the image.
+    pub fn finish(mut self) -> Result<Edits<'a>> {
+        if !self.is_changed() {
+            return Ok(self.image.into());
         }
-        writes.extend(overwrites);
-        if first_change.is_none() {
-            return Ok(Edits { size, writes });
+        // A program that carries an archive or a script there finds it by its offset.
+        if self.appended.iter().any(|&byte| byte != 0) {
+            let size = self.appended.len();
+            return fail(format!("{size} bytes have been appended to it, which would move; repair it before they are"));
         }
-        place_zero_filled(&segments, &mut sections);
-
-        let mut moved: Vec<usize> = (1..sections.len()).filter(|&index| sections[index].sh_offset >= start).collect();
-        moved.retain(|&index| sections[index].sh_type != SHT_NOBITS);
-        moved.sort_by_key(|&index| sections[index].sh_offset);
-        // A program header may describe a section that is not loaded, as that of RISC-V's attributes does.
-        let section_of = |segment: &ProgramHeader| {
-            let is_described = |it: &SectionHeader| (it.sh_offset, it.sh_size) == (segment.p_offset, segment.p_filesz);
-            moved.iter().copied().find(|&index| segment.p_type != PT_LOAD && is_described(&sections[index]))
-        };
-        let described: Vec<_> = segments.iter().map(section_of).collect();
-        let mut end = start;
-        for index in moved {
-            let section = &mut sections[index];
-            if section.is_alloc() && section.sh_size == 0 {
-                continue;
-            }
-            if section.is_alloc() {
-                return fail("a section of probes is loaded, or comes before a loaded one, so its size cannot change");
-            }
-            section.sh_offset = end.next_multiple_of(section.sh_addralign.clamp(1, 1 << 16));
-            end = section.sh_offset + section.sh_size;
-            writes.push((Offset(section.sh_offset), std::mem::take(&mut contents[index])));
+        place_zero_filled(&mut self.headers);
+        let mut overwritten = Vec::new();
+        let mut overwrites = Vec::new();
+        for (offset, bytes) in self.overwrites {
+            overwritten.push(offset..Offset(offset.0 + bytes.len() as u64));
+            let moved = self.gaps.iter().fold(offset.0, |offset, gap| gap.moved(offset));
+            overwrites.push((Offset(moved), bytes.into()));
         }
-
-        let mut program_headers = vec![0; ProgramHeader::size(context) * segments.len()];
-        for (index, segment) in segments.iter_mut().enumerate() {
-            segment.p_offset = described[index].map_or(segment.p_offset, |section| sections[section].sh_offset);
-            program_headers.pwrite_with(segment.clone(), index * ProgramHeader::size(context), context)?;
-        }
-        let e_shoff = end.next_multiple_of(8);
-        let e_shnum = if file.e_shnum == 0 { 0 } else { sections.len() as u16 };
-        let mut header = vec![0; Header::size(context)];
-        header.pwrite_with(Header { e_shoff, e_shnum, ..file }, 0, context.le)?;
-        let stride = SectionHeader::size(context);
-        let mut table = vec![0; stride * sections.len()];
-        for (index, section) in sections.into_iter().enumerate() {
-            table.pwrite_with(section, index * stride, context)?;
-        }
-        let size = e_shoff + table.len() as u64;
-        writes.extend([(Offset(0), header.into()), (Offset(e_shoff), table.into())]);
-        writes.push((Offset(file.e_phoff), program_headers.into()));
-        Ok(Edits { size, writes })
-    }
-}
-
-pub(crate) fn zlib_header(headers: &Headers, size: u64) -> Vec<u8> {
-    const ZLIB: u64 = 1;
-    // Each field with its width: the format, padding in a wide file, the size and the alignment.
-    let fields: &[(u64, usize)] = if headers.context.is_big() {
-        &[(ZLIB, 4), (0, 4), (size, 8), (1, 8)]
-    } else {
-        &[(ZLIB, 4), (size, 4), (1, 4)]
-    };
-    let mut header = Vec::new();
-    for &(value, width) in fields {
-        match headers.context.is_little_endian() {
-            true => header.extend(&value.to_le_bytes()[..width]),
-            false => header.extend(&value.to_be_bytes()[8 - width..]),
+        let edits = lay_out(self.headers, &self.pieces, overwrites, self.replacements)?;
+        match require_same_program(self.image, &edits, &overwritten) {
+            Ok(()) => Ok(edits),
+            Err(cause) => fail(format!("probelink is at fault: its repair would change the program: {cause}")),
         }
     }
-    header
 }

@@ -5,36 +5,34 @@
 use std::ops::Range;
 
 use goblin::container::Ctx;
-use goblin::elf::header::Header;
+use goblin::elf::header::{Header, header64};
 use goblin::elf::program_header::{PT_LOAD, ProgramHeader};
 use probelink_comdat::Offset;
 use scroll::Pread;
 
+use crate::bytes::slice;
+use crate::edits::{Edits, SparseFile};
 use crate::error::{Result, fail};
 
 /// An image as the kernel sees it.
 struct Program<'a> {
-    bytes: &'a [u8],
+    file: SparseFile<'a>,
     header: Header,
     segments: Vec<ProgramHeader>,
 }
 
 impl<'a> Program<'a> {
-    fn parse(bytes: &'a [u8]) -> Result<Self> {
-        let header: Header = bytes.pread(0)?;
+    fn parse(image: &'a Edits) -> Result<Self> {
+        let file = image.sparse();
+        let header: Header = file.read(0..header64::SIZEOF_EHDR as u64).pread(0)?;
         let context = Ctx::new(header.container()?, header.endianness()?);
-        let segments = ProgramHeader::parse(bytes, header.e_phoff as usize, header.e_phnum.into(), context)?;
-        Ok(Self { bytes, header, segments })
-    }
-
-    /// The part of a segment that comes from the file. The rest of it is zeros.
-    fn stored(&self, segment: &ProgramHeader) -> Result<&'a [u8]> {
-        if segment.p_filesz == 0 {
-            return Ok(&[]);
-        }
-        match self.bytes.get(segment.p_offset as usize..).and_then(|rest| rest.get(..segment.p_filesz as usize)) {
-            Some(stored) => Ok(stored),
-            None => fail(format!("the segment at {:#x} is not all in the file", segment.p_vaddr)),
+        let count = usize::from(header.e_phnum);
+        let table = file.read(header.e_phoff..header.e_phoff + (count * ProgramHeader::size(context)) as u64);
+        let segments = ProgramHeader::parse(&table, 0, count, context)?;
+        let is_cut = |it: &&ProgramHeader| it.p_filesz > 0 && it.p_offset.saturating_add(it.p_filesz) > image.size;
+        match segments.iter().filter(|it| it.p_type == PT_LOAD).find(is_cut) {
+            Some(cut) => fail(format!("the segment at {:#x} is not all in the file", cut.p_vaddr)),
+            None => Ok(Self { file, header, segments }),
         }
     }
 
@@ -48,29 +46,40 @@ impl<'a> Program<'a> {
     fn loads_at(&self, addresses: Range<u64>) -> bool {
         self.segments.iter().any(|it| it.p_type == PT_LOAD && it.p_memsz > 0 && addresses.contains(&it.p_vaddr))
     }
-}
 
-/// The first position at which `new` differs from `old` followed by zeros, other than where `may_differ`.
-fn first_difference(old: &[u8], new: &[u8], may_differ: impl Fn(usize) -> bool) -> Option<usize> {
-    /// Equal blocks of this size are passed over at the speed of memory.
-    const BLOCK: usize = 4096;
-    for (number, (old, new)) in old.chunks(BLOCK).zip(new.chunks(BLOCK)).enumerate() {
-        if *old != new[..old.len()] {
-            let differing = (0..old.len()).filter(|&at| old[at] != new[at]);
-            if let Some(position) = differing.map(|at| number * BLOCK + at).find(|&position| !may_differ(position)) {
+    /// The first position in `segment` at which it differs from `old` followed by zeros, other than where `may_differ`.
+    fn first_difference(
+        &self,
+        segment: &ProgramHeader,
+        old: &[u8],
+        may_differ: impl Fn(usize) -> bool,
+    ) -> Option<usize> {
+        let old_byte = |position: usize| old.get(position).copied().unwrap_or(0);
+        let stored = segment.p_offset..segment.p_offset + segment.p_filesz;
+        let mut compared = 0;
+        for (offset, run) in self.file.runs_in(stored.clone()).chain([(stored.end, &[][..])]) {
+            let start = (offset - stored.start) as usize;
+            let end = start + run.len();
+            // Most runs are the very bytes of the old file, which then need not be read.
+            let is_unchanged = old.get(start..end).is_some_and(|old| std::ptr::eq(old, run));
+            let new_byte = |position: usize| position.checked_sub(start).map_or(0, |in_run| run[in_run]);
+            let mut positions = compared..if is_unchanged { start } else { end };
+            if let Some(position) = positions.find(|&at| old_byte(at) != new_byte(at) && !may_differ(at)) {
                 return Some(position);
             }
+            compared = end;
         }
+        None
     }
-    new[old.len()..].iter().position(|&byte| byte != 0).map(|at| old.len() + at)
 }
 
-/// Fails unless each address that `original` loads has the same byte and the same permissions in `edited`.
+/// Fails unless each address that `image` loads has the same byte and the same permissions in `edited`.
 ///
-/// Only the ELF header, the program headers and the parts of `original` in `overwritten` may differ. A segment may grow,
+/// Only the ELF header, the program headers and the parts of `image` in `overwritten` may differ. A segment may grow,
 /// by zeros and into addresses that no other has.
-pub fn require_same_program(original: &[u8], edited: &[u8], overwritten: &[Range<Offset>]) -> Result<()> {
-    let original = Program::parse(original)?;
+pub(super) fn require_same_program(image: &[u8], edited: &Edits, overwritten: &[Range<Offset>]) -> Result<()> {
+    let unedited = Edits::from(image);
+    let original = Program::parse(&unedited)?;
     let edited = Program::parse(edited)?;
     if original.header.e_entry != edited.header.e_entry || original.segments.len() != edited.segments.len() {
         return fail("its entry point or its number of segments would change");
@@ -89,15 +98,18 @@ pub fn require_same_program(original: &[u8], edited: &[u8], overwritten: &[Range
         if !has_kept_its_place || !has_room || new.p_memsz < old.p_memsz || new.p_filesz < old.p_filesz {
             return fail(format!("the place, size or permissions of the segment at {address:#x} would change"));
         }
-        if !is_loaded {
+        if !is_loaded || new.p_filesz == 0 {
             continue;
         }
         let can_be_mapped = |it: &ProgramHeader| it.p_offset.wrapping_sub(address).is_multiple_of(it.p_align.max(1));
-        if new.p_filesz > 0 && !can_be_mapped(new) && (old.p_filesz == 0 || can_be_mapped(old)) {
+        if !can_be_mapped(new) && (old.p_filesz == 0 || can_be_mapped(old)) {
             return fail(format!("the segment at {address:#x} could not be mapped"));
         }
-        let may_differ = |position: usize| exempt.iter().any(|range| range.contains(&(old.p_offset + position as u64)));
-        if let Some(position) = first_difference(original.stored(old)?, edited.stored(new)?, may_differ) {
+        let stored = slice(image, old.p_offset, old.p_filesz, "a segment")?;
+        let may_differ = |position: usize| {
+            position < stored.len() && exempt.iter().any(|range| range.contains(&(old.p_offset + position as u64)))
+        };
+        if let Some(position) = edited.first_difference(new, stored, may_differ) {
             return fail(format!("the byte at {:#x} would change", address + position as u64));
         }
     }
@@ -135,7 +147,7 @@ mod tests {
     }
 
     fn verdict(change: impl Fn(&mut [ProgramHeader; 2], &mut [u8])) -> String {
-        let result = require_same_program(&file(|_, _| {}), &file(change), &[Offset(0x801)..Offset(0x802)]);
+        let result = require_same_program(&file(|_, _| {}), &file(change).into(), &[Offset(0x801)..Offset(0x802)]);
         result.map_or_else(|error| error.to_string(), |()| "same".into())
     }
 

@@ -1,9 +1,11 @@
 //! Edits to a linked ELF image. The `object` crate reads ELF.
 
 mod editor;
-mod headers;
+pub(crate) mod headers;
 mod loaded;
+mod markers;
 mod segments;
+mod symbols;
+mod writer;
 
 pub use editor::ImageEditor;
-pub use loaded::require_same_program;

@@ -12,10 +12,14 @@
 
 use std::ops::Range;
 
-use object::{Architecture, Object, ObjectSection, ObjectSegment, SectionFlags, elf};
+use goblin::elf::header::{EM_386, EM_ARM, EM_RISCV, EM_S390, EM_X86_64};
+use goblin::elf::section_header::SHF_TLS;
 use probelink_comdat::{Address, Offset};
 
+use crate::elf::ImageEditor;
+use crate::elf::headers::Headers;
 use crate::error::Result;
+use crate::stapsdt::no_op::may_start_with_no_op;
 use crate::stapsdt::notes::Note;
 
 /// The section by whose address a tracer tells how far an image has moved since it was linked.
@@ -35,11 +39,9 @@ struct Segment {
 
 /// A semaphore's page of the file, which an earlier writable segment maps too. The kernel raises a semaphore in the first
 /// such mapping, and so one that the program does not read.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct SharedPage {
-    /// The largest that the image can run with.
-    pub size: u64,
+pub(super) struct SharedPage {
+    /// The start of the one of the two segments that is later in the file.
+    pub later_segment: Address,
 }
 
 /// What the addresses in the notes of an image can mean.
@@ -50,67 +52,69 @@ pub struct Layout<'a> {
     /// Sorted. A file of debug information has no bytes for them.
     code: Vec<(Range<u64>, &'a [u8])>,
     writable: Vec<Range<u64>>,
-    no_op: &'static [u8],
+    machine: u16,
     /// In the order in which they are mapped.
     segments: Vec<Segment>,
-    page_size: u64,
+    /// The largest that the image can run with.
+    pub(super) page_size: u64,
     /// How far the address of [`BASE`] is above its offset.
     base_distance: Option<u64>,
     /// The same for [`SEMAPHORES`].
     semaphores_distance: Option<u64>,
 }
 
-fn largest_page(file: &object::File) -> u64 {
-    use Architecture::{Arm, I386, Riscv32, Riscv64, S390x, X86_64, X86_64_X32};
-    let has_one_size = matches!(file.architecture(), X86_64 | X86_64_X32 | I386 | Arm | Riscv32 | Riscv64 | S390x);
+fn largest_page(headers: &Headers) -> u64 {
+    let has_one_size = matches!(headers.file.e_machine, EM_X86_64 | EM_386 | EM_ARM | EM_RISCV | EM_S390);
     let of_processor = if has_one_size { SMALLEST_PAGE } else { 64 << 10 };
-    file.segments().map(|segment| segment.align()).fold(of_processor, u64::min).max(SMALLEST_PAGE)
+    headers.loaded_segments().map(|segment| segment.p_align).fold(of_processor, u64::min).max(SMALLEST_PAGE)
 }
 
-fn distance_of(file: &object::File, name: &str) -> Option<u64> {
-    let section = file.section_by_name(name)?;
-    Some(section.address().wrapping_sub(section.file_range()?.0))
+fn distance_of(headers: &Headers, name: &str) -> Option<u64> {
+    let header = &headers.section_named(name)?.header;
+    Some(header.sh_addr.wrapping_sub(header.sh_offset))
 }
 
 impl<'a> Layout<'a> {
     /// That of a linked ELF image.
-    pub fn of(file: &object::File<'a>) -> Result<Self> {
-        let no_op: &[u8] = match file.architecture() {
-            Architecture::X86_64 | Architecture::X86_64_X32 | Architecture::I386 => &[0x90],
-            Architecture::Aarch64 => &[0x1f, 0x20, 0x03, 0xd5],
-            _ => &[],
-        };
+    pub fn of(image: &'a [u8]) -> Result<Self> {
+        Ok(Self::of_headers(&Headers::parse(image)?))
+    }
+
+    /// That of the file which `editor` would give.
+    pub(super) fn of_edited(editor: &ImageEditor<'a>) -> Self {
+        Self::of_headers(&editor.headers)
+    }
+
+    fn of_headers(headers: &Headers<'a>) -> Self {
         let mut layout = Self {
-            base: file.section_by_name(BASE).map(|section| Address(section.address())),
+            base: headers.section_named(BASE).map(|section| Address(section.header.sh_addr)),
             code: Vec::new(),
             writable: Vec::new(),
-            no_op,
+            machine: headers.file.e_machine,
             segments: Vec::new(),
-            page_size: largest_page(file),
-            base_distance: distance_of(file, BASE),
-            semaphores_distance: distance_of(file, SEMAPHORES),
+            page_size: largest_page(headers),
+            base_distance: distance_of(headers, BASE),
+            semaphores_distance: distance_of(headers, SEMAPHORES),
         };
-        for section in file.sections() {
-            let SectionFlags::Elf { sh_flags, .. } = section.flags() else { continue };
-            let range = section.address()..section.address().saturating_add(section.size());
-            if sh_flags.contains(elf::SHF_EXECINSTR) && !range.is_empty() {
-                layout.code.push((range.clone(), section.data()?));
+        for section in headers.sections.iter().filter(|section| section.header.sh_size > 0) {
+            let addresses = section.header.sh_addr..section.end_address();
+            if section.header.is_executable() {
+                layout.code.push((addresses.clone(), section.contents));
             }
-            if sh_flags.contains(elf::SHF_WRITE) && !sh_flags.contains(elf::SHF_TLS) && !range.is_empty() {
-                layout.writable.push(range);
+            if section.header.is_writable() && section.header.sh_flags & u64::from(SHF_TLS) == 0 {
+                layout.writable.push(addresses);
             }
         }
         layout.code.sort_by_key(|(range, _)| range.start);
         layout.writable.sort_by_key(|range| range.start);
-        for segment in file.segments() {
-            let (offset, size) = segment.file_range();
+        for segment in headers.loaded_segments() {
             layout.segments.push(Segment {
-                memory: segment.address()..segment.address().saturating_add(segment.size()),
-                file: offset..offset.saturating_add(size),
-                is_writable: segment.permissions().writable(),
+                memory: segment.p_vaddr..segment.p_vaddr.saturating_add(segment.p_memsz),
+                file: segment.p_offset..segment.p_offset.saturating_add(segment.p_filesz),
+                is_writable: segment.is_write(),
             });
         }
-        Ok(layout)
+        layout
     }
 
     /// An address in `note`, moved as far as the image has been, as by `prelink`.
@@ -128,21 +132,21 @@ impl<'a> Layout<'a> {
         self.code_around(address).is_some()
     }
 
-    /// Whether there is code at `address`, and a `nop` as far as can be told.
+    /// Whether there is code at `address`, and a no-op as far as can be told.
     pub fn has_no_op_at(&self, Address(address): Address) -> bool {
         let Some((range, bytes)) = self.code_around(Address(address)) else { return false };
-        bytes.get((address - range.start) as usize..).is_none_or(|code| code.is_empty() || code.starts_with(self.no_op))
+        bytes.is_empty() || may_start_with_no_op(self.machine, &bytes[(address - range.start) as usize..])
     }
 
     /// Whether a semaphore can be at `address`.
-    pub fn is_writable(&self, Address(address): Address) -> bool {
+    pub(super) fn is_writable(&self, Address(address): Address) -> bool {
         let before = &self.writable[..self.writable.partition_point(|range| range.start <= address)];
         before.last().is_some_and(|range| range.contains(&address))
     }
 
-    /// Whether the file holds the program, and not only its debug information.
-    pub fn has_code(&self) -> bool {
-        self.code.iter().any(|(_, bytes)| !bytes.is_empty())
+    /// Whether the file holds only the debug information of a program.
+    pub fn has_lost_its_code(&self) -> bool {
+        !self.code.is_empty() && self.code.iter().all(|(_, bytes)| bytes.is_empty())
     }
 
     fn segment_of(&self, Address(address): Address) -> Option<usize> {
@@ -150,35 +154,38 @@ impl<'a> Layout<'a> {
     }
 
     /// Where the segment of `address` puts it in the file, if the segment's bytes reach so far.
-    pub fn file_offset(&self, address: Address) -> Option<Offset> {
+    pub(super) fn file_offset(&self, address: Address) -> Option<Offset> {
         let segment = &self.segments[self.segment_of(address)?];
         Some(Offset(segment.file.start.wrapping_add(address.0 - segment.memory.start)))
     }
 
     /// Whether they do not reach so far.
-    pub fn is_zero_filled(&self, address: Address) -> bool {
+    pub(super) fn is_zero_filled(&self, address: Address) -> bool {
         let segment = self.segment_of(address).map(|index| &self.segments[index]);
         segment.is_some_and(|it| address.0 - it.memory.start >= it.file.end - it.file.start)
     }
 
     /// Where perf takes a site to be.
-    pub fn offset_by_base(&self, site: Address) -> Option<Offset> {
+    pub(super) fn offset_by_base(&self, site: Address) -> Option<Offset> {
         self.base_distance.map(|distance| Offset(site.0.wrapping_sub(distance)))
     }
 
     /// Where bcc, bpftrace and perf take a semaphore to be.
-    pub fn offset_by_semaphores(&self, semaphore: Address) -> Option<Offset> {
+    pub(super) fn offset_by_semaphores(&self, semaphore: Address) -> Option<Offset> {
         self.semaphores_distance.map(|distance| Offset(semaphore.0.wrapping_sub(distance)))
     }
 
     /// None if the kernel raises the semaphore that the program reads.
-    pub fn shared_page(&self, semaphore: Address) -> Option<SharedPage> {
+    pub(super) fn shared_page(&self, semaphore: Address) -> Option<SharedPage> {
         let size = self.page_size;
-        let page = self.file_offset(semaphore)?.0 / size;
+        let page = self.file_offset(semaphore).filter(|_| !self.is_zero_filled(semaphore))?.0 / size;
         let maps_page = |segment: &Segment| {
             !segment.file.is_empty() && (segment.file.start / size..segment.file.end.div_ceil(size)).contains(&page)
         };
-        let earlier = &self.segments[..self.segment_of(semaphore)?];
-        earlier.iter().any(|segment| segment.is_writable && maps_page(segment)).then_some(SharedPage { size })
+        let position = self.segment_of(semaphore)?;
+        let own = &self.segments[position];
+        let other = self.segments[..position].iter().find(|segment| segment.is_writable && maps_page(segment))?;
+        let later = if other.file.start > own.file.start { other } else { own };
+        Some(SharedPage { later_segment: Address(later.memory.start) })
     }
 }

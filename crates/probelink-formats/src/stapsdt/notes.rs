@@ -2,13 +2,16 @@
 
 use std::ops::Range;
 
-use object::{Endian, Object, ObjectSection, ObjectSymbol, RelocationTarget, SymbolKind};
+use object::{Endian, Object, ObjectSection, ObjectSymbol, RelocationTarget, SectionFlags, SymbolKind, elf};
 use probelink_comdat::{Address, Offset, SectionIndex};
 
 use crate::error::{Result, fail};
 
 /// The section of notes.
 pub const NOTES: &str = ".note.stapsdt";
+
+/// What a note has in place of the address of a semaphore.
+pub(super) const NO_SEMAPHORE: Address = Address(0);
 
 const HEADER_SIZE: usize = 20;
 const KIND: u32 = 3;
@@ -45,6 +48,8 @@ pub struct Unlinked<'a> {
     pub offset: Offset,
     /// The section of its site, as the section table numbers it.
     pub section: SectionIndex,
+    /// Whether the note's own section [is joined](are_joined).
+    pub is_joined: bool,
 }
 
 fn address_size(file: &object::File) -> usize {
@@ -53,7 +58,7 @@ fn address_size(file: &object::File) -> usize {
 
 impl Note<'_> {
     /// Appends the note, with the addresses that it has now, to a section of `file`.
-    pub fn write(&self, file: &object::File, section: &mut Vec<u8>) {
+    pub(super) fn write(&self, file: &object::File, section: &mut Vec<u8>) {
         let width = address_size(file);
         section.extend_from_slice(&self.whole[..HEADER_SIZE]);
         for Address(address) in [self.site, self.base, self.semaphore] {
@@ -67,12 +72,12 @@ impl Note<'_> {
     }
 
     /// Where the note is in its section, with its padding.
-    pub fn extent(&self) -> Range<Offset> {
+    pub(super) fn extent(&self) -> Range<Offset> {
         Offset(self.start as u64)..Offset((self.start + self.whole.len().next_multiple_of(4)) as u64)
     }
 
     /// Where the note's `base` is in its section.
-    pub fn base_field(&self, file: &object::File) -> Offset {
+    pub(super) fn base_field(&self, file: &object::File) -> Offset {
         Offset((self.start + HEADER_SIZE + address_size(file)) as u64)
     }
 
@@ -150,6 +155,16 @@ pub fn of_image<'a>(file: &object::File<'a>) -> Result<Vec<Note<'a>>> {
     Ok(notes)
 }
 
+/// Whether a section of an object has link order and several notes, which is what GNU `ld -r` makes of those that have one each.
+pub fn are_joined(file: &object::File, section: &object::Section) -> Result<bool> {
+    let SectionFlags::Elf { sh_flags, .. } = section.flags() else { return Ok(false) };
+    if !sh_flags.contains(elf::SHF_LINK_ORDER) {
+        return Ok(false);
+    }
+    let contents = section.data()?;
+    Ok(parse_one(file, contents, 0).is_some_and(|first| first.extent().end.0 < contents.len() as u64))
+}
+
 /// The notes of a relocatable object.
 pub fn of_object<'a>(file: &object::File<'a>) -> Result<Vec<Unlinked<'a>>> {
     let mut found = Vec::new();
@@ -161,6 +176,7 @@ pub fn of_object<'a>(file: &object::File<'a>) -> Result<Vec<Unlinked<'a>>> {
     functions.sort_by_key(place);
     for section in note_sections(file) {
         let relocations: std::collections::HashMap<_, _> = section.relocations().collect();
+        let is_joined = are_joined(file, &section)?;
         for mut note in of_section(file, section.data()?)? {
             let relocation = relocations.get(&((note.start + HEADER_SIZE) as u64));
             let Some((RelocationTarget::Symbol(target), addend)) = relocation.map(|own| (own.target(), own.addend()))
@@ -177,7 +193,7 @@ pub fn of_object<'a>(file: &object::File<'a>) -> Result<Vec<Unlinked<'a>>> {
                 None => (file.section_by_index(code)?.name_bytes()?, 0),
             };
             let section = SectionIndex(code.0 as u32);
-            found.push(Unlinked { offset: Offset(note.site.0 - start), note, function, section });
+            found.push(Unlinked { offset: Offset(note.site.0 - start), note, function, section, is_joined });
         }
     }
     Ok(found)

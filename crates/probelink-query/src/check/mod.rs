@@ -34,7 +34,7 @@ pub fn verify(image: &[u8], options: CheckOptions) -> Result<Verdict, FormatErro
         dof::check(macho, options, &mut verdict);
     }
     if kind == FileKind::Elf {
-        notes::check(&object::File::parse(image)?, options, &mut verdict);
+        notes::check(image, &object::File::parse(image)?, options, &mut verdict);
     }
     // A cut file has its finding already.
     if !verdict.findings.iter().any(|finding| finding.kind == FindingKind::File) {

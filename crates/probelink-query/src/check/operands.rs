@@ -15,6 +15,8 @@ const USE_OUR_HEADER: &str = "use the header of probelink dtrace";
 pub(super) struct Fault {
     pub tracers: &'static str,
     pub cure: &'static str,
+    /// Whether only one old version of one tracer has it.
+    pub is_minor: bool,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -25,7 +27,7 @@ pub(super) struct Unreadable<'a> {
 }
 
 fn fault(tracers: &'static str, cure: &'static str) -> Option<Fault> {
-    Some(Fault { tracers, cure })
+    Some(Fault { tracers, cure, is_minor: false })
 }
 
 fn is_number(text: &str) -> bool {
@@ -60,7 +62,7 @@ fn is_x86_register(text: &str) -> bool {
 fn x86(operand: &str) -> Option<Fault> {
     if is_x86_register(operand) {
         let is_new_byte = operand.starts_with("%r") && operand.ends_with('b');
-        return fault("gdb 13", "pass a wider integer").filter(|_| is_new_byte);
+        return is_new_byte.then_some(Fault { tracers: "gdb 13", cure: "pass a wider integer", is_minor: true });
     }
     if operand.strip_prefix('$').is_some_and(is_number) {
         return None;
@@ -147,7 +149,7 @@ fn argument_fault(processor: Architecture, argument: &str) -> Option<Fault> {
     operand_fault(processor, operand)
 }
 
-/// The first argument that some tracer cannot read.
+/// The first argument that some tracer cannot read. One with a minor fault counts only if there is no other.
 pub(super) fn first_unreadable(processor: Architecture, arguments: &str) -> Option<Unreadable<'_>> {
     // Old assemblers leave a colon for no arguments.
     if arguments.starts_with(':') {
@@ -158,14 +160,13 @@ pub(super) fn first_unreadable(processor: Architecture, arguments: &str) -> Opti
         is_in_brackets = character == '[' || is_in_brackets && character != ']';
         character == ' ' && !is_in_brackets
     };
+    let mut unreadable = Vec::new();
     for (index, text) in arguments.split(ends_argument).filter(|text| !text.is_empty()).enumerate() {
         let found =
             if index < MAX_ARGUMENTS { argument_fault(processor, text) } else { fault("libbpf", "pass at most 12") };
-        if let Some(fault) = found {
-            return Some(Unreadable { index, text, fault });
-        }
+        unreadable.extend(found.map(|fault| Unreadable { index, text, fault }));
     }
-    None
+    unreadable.into_iter().min_by_key(|found| found.fault.is_minor)
 }
 
 #[cfg(test)]

@@ -33,6 +33,7 @@ struct Faults {
     without_descriptor: Tally,
     repeated_descriptors: Tally,
     unused_descriptors: Tally,
+    misnamed_descriptors: Tally,
 }
 
 /// What a record says of its function.
@@ -113,6 +114,8 @@ struct Described<'s> {
     /// The function of each descriptor that repeats no other, in order.
     distinct: Vec<Guid>,
     repeated: Tally,
+    /// Those whose GUID is not that of their name.
+    misnamed: Tally,
 }
 
 impl<'s> Described<'s> {
@@ -123,6 +126,10 @@ impl<'s> Described<'s> {
         while let Some(descriptor) = reader.descriptor().map_err(damaged_descriptors)? {
             let guid = descriptor.key.guid;
             described.names.insert(guid, descriptor.name);
+            // A link names a function by its GUID if it knows no other name.
+            if Guid::of(descriptor.name) != guid && descriptor.name != guid.to_string().as_bytes() {
+                described.misnamed.add(guid);
+            }
             if keys.insert(descriptor.key) {
                 described.distinct.push(guid);
             } else {
@@ -165,7 +172,8 @@ fn try_check(file: &object::File, macho: Option<&MachO>, options: CheckOptions, 
         verdict.unjudged_records = std::mem::take(&mut faults.without_function).count;
     }
 
-    let Described { names, distinct, repeated } = described?;
+    let Described { names, distinct, repeated, misnamed } = described?;
+    faults.misnamed_descriptors = misnamed;
     faults.repeated_descriptors = repeated;
     for guid in distinct {
         if !mentioned.contains(&guid) && !options.allow_unused_descriptors {
@@ -192,6 +200,11 @@ fn try_check(file: &object::File, macho: Option<&MachO>, options: CheckOptions, 
             "pseudo-probe records of a function that is not in the image",
         ),
         (faults.without_descriptor, FindingKind::Descriptor, "functions with pseudo probes and no descriptor"),
+        (
+            faults.misnamed_descriptors,
+            FindingKind::Descriptor,
+            "pseudo-probe descriptors with the name of another function",
+        ),
         (faults.repeated_descriptors, FindingKind::Descriptor, "repeated pseudo-probe descriptors"),
         (faults.unused_descriptors, FindingKind::Descriptor, "unused pseudo-probe descriptors"),
     ] {

@@ -34,6 +34,8 @@ pub enum FindingKind {
     Folded,
     /// A Linux tracer cannot read an argument.
     Argument,
+    /// The image has had SystemTap notes, and a tool has removed them.
+    LostNotes,
 }
 
 impl FindingKind {
@@ -54,6 +56,7 @@ impl FindingKind {
             Self::Semaphore => "semaphore",
             Self::Folded => "folded",
             Self::Argument => "argument",
+            Self::LostNotes => "lost-notes",
         }
     }
 }
@@ -80,6 +83,8 @@ pub struct CheckOptions {
     pub trust_signature: bool,
     /// Arguments of SystemTap probes that some tracer cannot read.
     pub allow_unreadable_arguments: bool,
+    /// The image has been repaired, so no message names a repair as the cure.
+    pub is_repaired: bool,
 }
 
 /// The result of [`verify`](crate::verify).

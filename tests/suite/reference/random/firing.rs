@@ -90,35 +90,28 @@ fn write_library(work: &Work, random: &mut Rng, linkage: &str) {
     work.write("library.c", format!("{text}{start}void work(int n) {{\n{calls}}}\n"));
 }
 
-/// The address of each loaded section that has bytes, and of each symbol.
+/// The address of each symbol, and of each section that has bytes and that a repair neither adds nor renames.
 fn addresses(work: &Work, image: &str) -> Vec<u64> {
     let bytes = work.read(image);
     let file = object::File::parse(&*bytes).unwrap();
-    let sections = file.sections().filter(|it| it.size() > 0 && it.name() != Ok(".probelink.padding"));
-    sections.map(|section| section.address()).chain(file.symbols().map(|symbol| symbol.address())).collect()
+    let is_of_repair = |name: &str| {
+        [".probelink.", ".relro_padding", ".stapsdt.base", ".probes", ".bss"].iter().any(|it| name.starts_with(it))
+    };
+    let sections = file.sections().filter(|it| it.size() > 0 && !is_of_repair(it.name().unwrap()));
+    let symbols = file.symbols().filter(|symbol| symbol.address() != 0);
+    sections.map(|section| section.address()).chain(symbols.map(|symbol| symbol.address())).collect()
 }
 
-/// The probes that a link says it could not keep apart.
-fn folded_probes(messages: &str, case: &str) -> Vec<String> {
-    let warnings = Vec::from_iter(messages.lines().filter(|line| line.contains("probelink:")));
-    assert!(warnings.iter().all(|line| line.contains("has folded functions")), "{case}: {messages}");
-    let names = (0..PROBES).map(|probe| format!("app:p{probe}"));
-    names.filter(|name| warnings.iter().any(|line| line.contains(name))).collect()
-}
-
-fn assert_every_probe_fires(kernel: &Kernel, work: &Work, image: &str, folded: &[String], case: &str) {
+fn assert_every_probe_fires(kernel: &Kernel, work: &Work, image: &str, case: &str) {
     for when in ["before", "running"] {
-        let mut traced = kernel.trace(work, when, "out", image);
+        let traced = kernel.trace(work, when, "out", image);
         let counts = traced.output.split_whitespace().map(|count| count.parse().unwrap());
-        let mut counted: BTreeMap<_, u64> = (0..).map(|probe| format!("app:p{probe}")).zip(counts).collect();
-        for hits in [&mut counted, &mut traced.hits] {
-            hits.retain(|name, _| !folded.contains(name));
-        }
+        let counted: BTreeMap<_, u64> = (0..).map(|probe| format!("app:p{probe}")).zip(counts).collect();
         assert_eq!(traced.hits, counted, "{case}, {when}");
     }
     assert_eq!(uprobes_of_perf(work, image), uprobes_of(work, image), "{case}");
     let checked = work.probelink("check --allow-unreadable-arguments").arg(image).finish();
-    assert_eq!(checked.code, Some(i32::from(!folded.is_empty())), "{case}: {checked:?}");
+    assert_eq!(checked.code, Some(0), "{case}: {checked:?}");
 }
 
 fn draw_linker(random: &mut Rng, is_gcc_lto: bool) -> &'static str {
@@ -132,7 +125,7 @@ fn draw_linker(random: &mut Rng, is_gcc_lto: bool) -> &'static str {
 #[ignore = "needs reference tools"]
 fn random_programs_fire_every_probe() {
     let kernel = Kernel::new();
-    let (mut fired, mut warned, mut refused) = (0, 0, 0);
+    let (mut fired, mut refused) = (0, 0);
     for seed in seeds(8) {
         let random = &mut Rng::with_seed(seed);
         let work = Work::default();
@@ -179,11 +172,19 @@ fn random_programs_fire_every_probe() {
                 refused += 1;
                 continue;
             }
-            let folded = folded_probes(&ours.stderr, &case);
             let can_keep_apart =
                 header == Header::Ours || linkage.is_empty() && lto.is_empty() && !linker.contains("mold");
-            assert!(folded.is_empty() || !can_keep_apart, "{case}: {}", ours.stderr);
+            let is_expected = |line: &str| !can_keep_apart && line.contains("it is linked without --icf");
+            assert!(
+                ours.stderr.lines().all(|line| !line.contains("probelink:") || is_expected(line)),
+                "{case}: {ours:?}"
+            );
             if !linker.is_empty() && (header == Header::Ours || !flags.contains("icf")) {
+                if linker.contains("lld") && !flags.contains("page-size") {
+                    let with_flag =
+                        work.run("env").words(&driver).words(&link).arg("-Wl,-z,separate-loadable-segments");
+                    with_flag.arg("-o").arg(format!("bare/{image}")).ok();
+                }
                 let bare = format!("bare/{image}");
                 assert_eq!(addresses(&work, image), addresses(&work, &bare), "{case}");
                 let is_right = work.probelink("check --allow-unreadable-arguments").arg(&bare).finish().code == Some(0);
@@ -203,13 +204,12 @@ fn random_programs_fire_every_probe() {
             ];
             let tool = random.choice(tools).unwrap();
             assert_eq!(work.run("env").words(tool).arg(image).finish().stderr, "", "{case}, {tool}");
-            assert_every_probe_fires(&kernel, &work, image, &folded, &format!("{case}, {tool}"));
-            fired += usize::from(folded.is_empty());
-            warned += usize::from(!folded.is_empty());
+            assert_every_probe_fires(&kernel, &work, image, &format!("{case}, {tool}"));
+            fired += 1;
         }
     }
-    assert!(warned + refused <= fired / 2, "{warned} {refused}");
-    println!("programs: {fired} fired every probe, {warned} all but those of a warning, {refused} did not link");
+    assert!(refused <= fired / 2, "{refused}");
+    println!("programs: {fired} fired every probe, {refused} did not link");
 }
 
 /// Whether patchelf breaks a bare program of mold's depends on where its zero-filled data ends in a page.
@@ -226,7 +226,7 @@ fn a_repaired_program_of_mold_survives_patchelf_whatever_its_size() {
             work.write("zeros.c", format!("{storage} char more_zeros[{size}];"));
             work.probelink("wrap gcc -fuse-ld=mold -no-pie main.o library.o zeros.c -o out").ok();
             work.run("patchelf").words("--add-needed libm.so.6 out").ok();
-            assert_every_probe_fires(&kernel, &work, "out", &[], &format!("{storage} {size}"));
+            assert_every_probe_fires(&kernel, &work, "out", &format!("{storage} {size}"));
         }
     }
 }

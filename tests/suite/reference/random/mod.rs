@@ -8,6 +8,7 @@ mod flags;
 mod layouts;
 pub mod naming;
 mod notes;
+mod nothing_dead;
 mod observer;
 pub mod profile;
 mod program;

@@ -4,10 +4,11 @@ use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Metadata, TryLockError};
 use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use same_file::Handle;
+use xattr::FileExt;
 
 /// Where temporary files go when the environment may not be read.
 pub fn temporary_directory() -> PathBuf {
@@ -107,6 +108,38 @@ pub fn put_in_place(new: &Path, path: &Path) -> io::Result<()> {
         }
     }
     fs::rename(new, path)
+}
+
+fn copy_extended_attributes(original: &File, new: &File) -> io::Result<()> {
+    let names = match original.list_xattr() {
+        Err(error) if error.kind() == io::ErrorKind::Unsupported => return Ok(()),
+        names => names?,
+    };
+    for name in names {
+        if let Some(value) = original.get_xattr(&name)? {
+            new.set_xattr(&name, &value)?;
+        }
+    }
+    Ok(())
+}
+
+/// Gives `new` the mode of `original`. If it `replaces_it`, it also gets the owner and the extended attributes, which hold a
+/// program's capabilities.
+pub fn copy_attributes(original: &Path, new: &File, replaces_it: bool) -> io::Result<()> {
+    const SETS_USER_OR_GROUP: u32 = 0o6000;
+    let old = original.metadata()?;
+    let owner_of = |file: &Metadata| (file.uid(), file.gid());
+    // Only root can give a file away. Any other user gets a file of their own, as from every tool that renames.
+    let has_same_owner = owner_of(&new.metadata()?) == owner_of(&old)
+        || replaces_it && fchown(new, Some(old.uid()), Some(old.gid())).is_ok();
+    let mode = if has_same_owner { old.mode() } else { old.mode() & !SETS_USER_OR_GROUP };
+    if replaces_it && mode != old.mode() {
+        return Err(io::Error::other("it runs as its owner or group, which a new file could not have"));
+    }
+    if replaces_it {
+        copy_extended_attributes(&File::open(original)?, new)?;
+    }
+    new.set_permissions(fs::Permissions::from_mode(mode))
 }
 
 /// Gives `program` the second name `name`.

@@ -108,6 +108,11 @@ pub fn put_in_place(new: &Path, path: &Path) -> io::Result<()> {
     }
 }
 
+/// Gives `new` the permissions of `original`. All else is inherited from the directory.
+pub fn copy_attributes(original: &Path, new: &File, _replaces_it: bool) -> io::Result<()> {
+    new.set_permissions(original.metadata()?.permissions())
+}
+
 /// Gives `program` the second name `name`. A symbolic link would need a privilege, and a hard one needs one volume.
 pub fn link_program(program: &Path, name: &Path) -> io::Result<()> {
     let program = name.with_file_name(".").join(program);

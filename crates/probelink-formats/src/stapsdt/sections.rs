@@ -1,15 +1,13 @@
-//! Rewrites the sections of SystemTap notes, and the relocations that `--emit-relocs` keeps for them.
+//! Rewrites a section of SystemTap notes, with its symbols and the relocations that `--emit-relocs` keeps for it.
 
 use std::ops::Range;
 
 use object::{Endian, Object, ObjectSection};
-use probelink::Offset;
-use probelink::comdat::SectionIndex;
-use probelink_formats::FormatError;
-use probelink_formats::elf::ImageEditor;
-use probelink_formats::stapsdt::{self, Layout, NOTES, Note};
+use probelink_comdat::{Offset, SectionIndex};
 
-use crate::elf::tracers;
+use crate::elf::ImageEditor;
+use crate::error::{FormatError, Result};
+use crate::stapsdt::notes::Note;
 
 /// Where a note that stays was in its section, and where it starts now.
 struct Move {
@@ -24,40 +22,41 @@ fn index_of(section: &object::Section) -> SectionIndex {
     SectionIndex(section.index().0 as u32)
 }
 
-/// `are_kept` has an entry for each note of `file`, in order.
-pub(super) fn rewrite(editor: &mut ImageEditor, file: &object::File, are_kept: &[bool]) -> Result<(), FormatError> {
-    if are_kept.is_empty() {
+/// Where the byte at `old` is now. One of a note that is gone is at the end of the note before.
+fn new_place(moves: &[Move], old: Offset) -> Offset {
+    let Some(moved) = moves[..moves.partition_point(|moved| moved.from.start <= old)].last() else { return Offset(0) };
+    Offset(moved.to.0 + old.min(moved.from.end).0 - moved.from.start.0)
+}
+
+/// Fills `section` with the notes `repaired`. `kept` are the same notes, as they were read from it.
+pub(super) fn rewrite(
+    editor: &mut ImageEditor,
+    file: &object::File,
+    section: &object::Section,
+    kept: &[Note],
+    repaired: &[Note],
+) -> Result<()> {
+    let mut contents = Vec::new();
+    let mut moves = Vec::new();
+    for (old, new) in kept.iter().zip(repaired) {
+        moves.push(Move {
+            from: old.extent(),
+            to: Offset(contents.len() as u64),
+            base_field: old.base_field(file),
+            base_change: new.base.0.wrapping_sub(old.base.0),
+        });
+        new.write(file, &mut contents);
+    }
+    // The last note may have lacked its padding.
+    let old_contents = section.data()?;
+    if contents.starts_with(old_contents) {
         return Ok(());
     }
-    let sections: Vec<_> = file.sections().filter(|it| it.name() == Ok(NOTES) && it.address() == 0).collect();
-    let mut are_kept = are_kept.iter();
-    let mut kept: Vec<Vec<Note>> = Vec::new();
-    for section in &sections {
-        let mut notes = stapsdt::of_section(file, section.data()?)?;
-        notes.retain(|_| are_kept.next() == Some(&true));
-        kept.push(notes);
+    move_relocations(editor, file, section, &moves)?;
+    if contents.len() < old_contents.len() {
+        editor.move_symbols(index_of(section), &|old| new_place(&moves, old))?;
     }
-    let mut repaired = kept.clone();
-    tracers::repair(editor, &Layout::of(file)?, &mut Vec::from_iter(repaired.iter_mut().flatten()))?;
-
-    for ((section, kept), repaired) in sections.iter().zip(kept).zip(repaired) {
-        let mut contents = Vec::new();
-        let mut moves = Vec::new();
-        for (old, new) in kept.iter().zip(&repaired) {
-            moves.push(Move {
-                from: old.extent(),
-                to: Offset(contents.len() as u64),
-                base_field: old.base_field(file),
-                base_change: new.base.0.wrapping_sub(old.base.0),
-            });
-            new.write(file, &mut contents);
-        }
-        if contents != section.data()? {
-            move_relocations(editor, file, section, &moves)?;
-            editor.replace_section(index_of(section), contents.into())?;
-        }
-    }
-    Ok(())
+    editor.replace_section(index_of(section), contents.into())
 }
 
 fn move_relocations(
@@ -65,7 +64,7 @@ fn move_relocations(
     file: &object::File,
     notes: &object::Section,
     moves: &[Move],
-) -> Result<(), FormatError> {
+) -> Result<()> {
     let word = if file.is_64() { 8 } else { 4 };
     for table in editor.relocation_sections(index_of(notes)) {
         let section = file.section_by_index(object::SectionIndex(table.0 as usize))?;
