@@ -13,3 +13,8 @@ pub(crate) fn cargo(words: &str) -> Run {
 pub(crate) fn built(path: &str) -> PathBuf {
     repository("").join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into())).join(path)
 }
+
+/// The release build of the program.
+pub(crate) fn probelink(words: &str) -> Run {
+    run(built("release/probelink")).words(words)
+}

@@ -2,6 +2,7 @@
 
 mod generate;
 mod measure;
+mod tracing;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -15,7 +16,7 @@ use rayon::prelude::*;
 use testkit::sites::{self, Shape};
 use testkit::{Installation, Run, Work, files_in, repository, run, spread_samples, tools, windows};
 
-use crate::workspace::{built, cargo};
+use crate::workspace::{built, cargo, probelink};
 use crate::{dist, install};
 
 const LLD: &str = "ld64.lld-22";
@@ -40,10 +41,6 @@ pub fn scan(paths: &[PathBuf]) -> Result<()> {
 struct Bench {
     work: Work,
     rounds: usize,
-}
-
-fn probelink(words: &str) -> Run {
-    run(built("release/probelink")).words(words)
 }
 
 impl Bench {
@@ -302,6 +299,12 @@ const ROWS: &[Row] = &[
     ("Wrapped, a tiny link: against clang", Bench::tiny_link),
     ("Wrapped, configuring and making memcached: against clang", Bench::whole_build),
     ("Wrapped, `cargo build` with nothing to do: against cargo", Bench::fresh_cargo_build),
+    ("Repairing an image of 100 MB: against cp", |bench, name| tracing::repair(name, bench.rounds)),
+    ("A site that nobody traces: against a single no-op", |bench, name| tracing::untraced(name, bench.rounds)),
+    ("A hit at the note's address: against a single no-op", |bench, name| tracing::hit(name, bench.rounds, 0)),
+    ("A hit at the long no-op, as a new libbpf's: against a single no-op", |bench, name| {
+        tracing::hit(name, bench.rounds, 1)
+    }),
     ("Scanning Skia and Tcl: against cat", Bench::scanning),
     ("50,000 addresses, Mach-O: against llvm-symbolizer", Bench::symbolizing_macho),
     ("50,000 addresses, ELF: against llvm-symbolizer", Bench::symbolizing_elf),
