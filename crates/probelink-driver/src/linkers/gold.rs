@@ -65,6 +65,7 @@ impl ElfOrPeLinker for Gold {
         ElfOrPeHabits {
             keeps_code_of_notes: !line.ignores_errors,
             can_keep_unique: true,
+            folds_into_unique: true,
             can_turn_off_folding: true,
             ..ElfOrPeHabits::default()
         }

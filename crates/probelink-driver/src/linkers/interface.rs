@@ -82,6 +82,8 @@ pub(crate) struct ElfOrPeHabits {
     pub loses_live_records: bool,
     /// `--keep-unique` saves a global function from folding.
     pub can_keep_unique: bool,
+    /// Other functions are still folded into one that `--keep-unique` names.
+    pub folds_into_unique: bool,
     /// `--icf=none` undoes an earlier `--icf`.
     pub can_turn_off_folding: bool,
     /// Every version of it can list its inputs, so that asking for the list is no risk.

@@ -15,6 +15,7 @@ pub(super) const PE_HABITS: ElfOrPeHabits = ElfOrPeHabits {
     drops_records_with_code: true,
     loses_live_records: false,
     can_keep_unique: false,
+    folds_into_unique: false,
     can_turn_off_folding: false,
     always_lists_inputs: false,
     map_lists_locals: true,

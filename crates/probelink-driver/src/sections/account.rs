@@ -121,11 +121,14 @@ fn stricter_folding<'p, 'a: 'p>(
         Some(placement) => placement.files().flat_map(|file| placement.objects_of(file)).copied().collect(),
         None => linked.inputs.all.clone(),
     };
-    if matches!(request.folding, Folding::AsAsked) {
-        merged.extend(folding::probes_with_twins(&objects, files)?);
-    }
     // Without a map, it is not known which objects were loaded, and a linker warns of a symbol that it does not have.
-    let habits = ElfOrPeHabits { can_keep_unique: habits.can_keep_unique && placement.is_some(), ..habits };
+    let mut can_keep_unique = habits.can_keep_unique && placement.is_some();
+    if matches!(request.folding, Folding::AsAsked) {
+        let with_twins = folding::probes_with_twins(&objects, files)?;
+        can_keep_unique &= with_twins.is_empty() || !habits.folds_into_unique;
+        merged.extend(with_twins);
+    }
+    let habits = ElfOrPeHabits { can_keep_unique, ..habits };
     request.folding.stricter(&merged, &objects, habits, files)
 }
 

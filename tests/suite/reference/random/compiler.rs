@@ -178,10 +178,14 @@ fn random_compiler_commands_end_as_the_bare_ones() {
             let has_code = !(is_gcc_lto(&command) && (command.contains("lld") || command.contains("mold")));
             if bare.status == Some(0) && makes_image && has_code {
                 linked += 1;
-                let is_for_windows = ["msvc", "mingw", "clang-cl"].iter().any(|word| command.contains(word));
+                let systems_without_notes = ["msvc", "mingw", "clang-cl", "freebsd", "netbsd"];
+                let can_have_probes = !systems_without_notes.iter().any(|word| command.contains(word));
                 let kept = work.text("start/app.h");
-                work.probelink("dtrace -h -s app.d -o start/app.h").ok();
-                work.write("start/app.h", work.text("start/app.h") + "#define GO(n) APP_GO(n)\n");
+                // For these two, the header has a `#warning`.
+                if !(command.contains("-Werror") && (command.contains("freebsd") || command.contains("netbsd"))) {
+                    work.probelink("dtrace -h -s app.d -o start/app.h").ok();
+                    work.write("start/app.h", work.text("start/app.h") + "#define GO(n) APP_GO(n)\n");
+                }
                 let ours = observe("probelink wrap", Some("profile"));
                 work.write("start/app.h", kept);
                 // The pass writes that file at each link.
@@ -189,7 +193,7 @@ fn random_compiler_commands_end_as_the_bare_ones() {
                     ours.status == Some(0) && ours.files.contains_key("run/profile/pseudo_probes"),
                     "{case}: {ours:?}"
                 );
-                if !is_for_windows {
+                if can_have_probes {
                     let image =
                         ["run/out", "run/out.bin", "run/a.out"].into_iter().find(|name| ours.files.contains_key(*name));
                     let checked = work.probelink("check --require app:go").arg(image.unwrap()).finish();

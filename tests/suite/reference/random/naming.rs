@@ -7,7 +7,14 @@ use crate::Product;
 /// `main` calls only the first. Each has a probe of its own name.
 pub const FUNCTIONS: [&str; 2] = ["used", "unused"];
 
-const PROBES_C: &str = r#"#include "app.h"
+/// With our header a bare ELF linker drops the dead note too, so a link that lacked the pass would not show.
+const PROBES_C: &str = r#"#ifdef __ELF__
+#include <sys/sdt.h>
+#define APP_USED(n) STAP_PROBE1(app, used, n)
+#define APP_UNUSED(n) STAP_PROBE1(app, unused, n)
+#else
+#include "app.h"
+#endif
 #define MARK(number) __asm__ volatile(".byte 0x0f, 0x1f, 0x80, " #number ", 1, 0x5a, 0xa5")
 int used(int n) { MARK(0); APP_USED(n); return n + 1; }
 int unused(int n) { MARK(1); APP_UNUSED(n); return n + 2; }

@@ -152,14 +152,10 @@ fn assert_relocations_hold(image: &object::File, case: &str) {
     }
 }
 
-/// If the link has warned of `folding`, a site may have the notes of several functions.
-fn assert_one_note_for_each_site(work: &Work, folding: bool, case: &str) {
+fn assert_one_note_for_each_site(work: &Work, case: &str) {
     let bytes = work.read("out");
     let image = object::File::parse(&*bytes).unwrap();
-    let (sites, mut notes) = (sites_in_code(&image), notes(work));
-    if folding {
-        notes.dedup();
-    }
+    let (sites, notes) = (sites_in_code(&image), notes(work));
     assert!(sites.len() >= 100, "{case}: only {} sites", sites.len());
     assert_eq!(notes.len(), sites.len(), "{case}");
     for (site, (address, probe)) in sites.iter().zip(&notes) {
@@ -167,12 +163,12 @@ fn assert_one_note_for_each_site(work: &Work, folding: bool, case: &str) {
     }
     assert_relocations_hold(&image, case);
     let checked = work.probelink("check --allow-unreadable-arguments out").finish();
-    assert_eq!(checked.code, Some(folding.into()), "{case}: {checked:?}");
+    assert_eq!(checked.code, Some(0), "{case}: {checked:?}");
 }
 
-/// What the program loads must be the bare linker's. A build id covers the notes too, and a repair for tracers
+/// Whether the program loads what the bare linker's does. A build id covers the notes too, and a repair for tracers
 /// puts zeros into the file.
-fn assert_same_program(work: &Work, case: &str) {
+fn is_same_program(work: &Work) -> bool {
     let loaded = |path: &str| {
         let bytes = work.read(path);
         let image = object::File::parse(&*bytes).unwrap();
@@ -181,7 +177,7 @@ fn assert_same_program(work: &Work, case: &str) {
         let sections = sections.filter(|section| !differing.contains(&section.name().unwrap()));
         Vec::from_iter(sections.map(|section| (section.address(), section.data().unwrap().to_vec())))
     };
-    assert!(loaded("out") == loaded("bare/out"), "{case}");
+    loaded("out") == loaded("bare/out")
 }
 
 /// Compiles the program, and returns the inputs of its link.
@@ -242,11 +238,15 @@ fn random_programs_with_notes() {
             }
             // Sites that differ only in an argument can have the same code.
             let mut said = ours.stderr.lines().filter(|line| line.contains("probelink"));
-            assert!(said.all(|line| line.contains("has folded functions")), "{case}: {}", ours.stderr);
-            assert_one_note_for_each_site(&work, ours.stderr.contains("has folded functions"), &case);
+            assert!(said.all(|line| line.contains("without --icf")), "{case}: {}", ours.stderr);
+            assert_one_note_for_each_site(&work, &case);
             // Keeping such sites apart makes another program.
-            if work.probelink("check bare/out").finish().stderr.matches("has folded functions").count() == 0 {
-                assert_same_program(&work, &case);
+            let has_merged = work.probelink("check bare/out").finish().stderr.contains("has folded functions");
+            if !has_merged && !is_same_program(&work) {
+                assert_eq!(linker, "lld", "{case}");
+                let with_our_flag = work.run(program).words(&flags).words("-Wl,-z,separate-loadable-segments");
+                with_our_flag.words(inputs).words("-o bare/out").ok();
+                assert!(is_same_program(&work), "{case}");
             }
             links += 1;
         }
@@ -255,7 +255,7 @@ fn random_programs_with_notes() {
             let zig = work.probelink("cc -target x86_64-linux-gnu -o out").env("PROBELINK_CC", tools::zig());
             let case = format!("seed {seed}, {program} {compiled_with}, zig {flags} {inputs}");
             assert_eq!(zig.words(&flags).words(inputs).finish().stderr, "", "{case}");
-            assert_one_note_for_each_site(&work, false, &case);
+            assert_one_note_for_each_site(&work, &case);
         }
     }
     assert!(refusals <= links / 3, "{refusals}");
