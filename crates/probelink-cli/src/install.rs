@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use clap_mangen::Man;
 use probelink_files::os::link_program;
-use probelink_files::{At, directory_of, is_self, program_file};
+use probelink_files::{At, directory_of, is_self, program_file, put_in_place};
 
 use crate::names::NAMES;
 use crate::output::Out;
@@ -57,12 +57,15 @@ pub fn link_to_self(link: &Path) -> Result<()> {
     std::fs::create_dir_all(directory).at(directory)?;
     let program = own_path()?;
     let new = tempfile::Builder::new().make_in(directory, |path| link_program(&program, path)).at(directory)?;
-    Ok(new.into_temp_path().persist(link).map_err(std::io::Error::from).at(link)?)
+    Ok(put_in_place(new.path(), link).at(link)?)
 }
 
-pub fn completions(Completions { shell }: &Completions, mut cli: clap::Command, out: &mut Out) -> Result<()> {
+pub fn completions(Completions { shell }: &Completions, cli: clap::Command, out: &mut Out) -> Result<()> {
+    // The generator offers hidden commands too, and none can be removed from a command line.
+    let mut public = clap::Command::new("probelink").version(env!("CARGO_PKG_VERSION")).args(cli.get_arguments());
+    public = public.subcommands(cli.get_subcommands().filter(|command| !command.is_hide_set()));
     let mut script = Vec::new();
-    clap_complete::generate(*shell, &mut cli, "probelink", &mut script);
+    clap_complete::generate(*shell, &mut public, "probelink", &mut script);
     Ok(out.write_all(&script)?)
 }
 

@@ -6,12 +6,13 @@ use std::process::{ExitCode, ExitStatus};
 
 use anyhow::Result;
 use clap::Parser;
-use probelink_driver::{Error, Link, find_tool, named_linker};
+use probelink_driver::{Error, Link, Outcome, bare_linker, find_tool, is_inside_pass, named_linker};
 use probelink_files::os;
 
 use crate::list;
 use crate::options::{HashConflicts, PassFlags};
 use crate::output::{Out, report_error, warn};
+use crate::tool::become_command;
 
 #[derive(Parser)]
 pub struct Arguments {
@@ -39,10 +40,37 @@ pub fn pass_on(status: ExitStatus) -> ExitCode {
     ExitCode::from(os::shell_exit_code(status))
 }
 
+impl Arguments {
+    /// With the options that the environment sets.
+    fn of_environment() -> Result<Self> {
+        Ok(Self::try_parse_from(["link", "--", ""])?)
+    }
+
+    fn link(&self) -> Link {
+        let mut link = Link::default();
+        link.profile_dir = self.profile_dir.clone();
+        link.options = self.pass.options();
+        link.warn_hash_conflicts = self.pass.hash_conflicts == HashConflicts::Warn;
+        link
+    }
+}
+
+/// A link with the options that the environment sets, and no linker yet.
+pub fn of_environment() -> Result<Link> {
+    Ok(Arguments::of_environment()?.link())
+}
+
 /// Runs the pass around `linker`, with the options that the environment sets.
 pub fn around(linker: &OsStr, linker_args: Vec<OsString>, out: &mut Out) -> Result<ExitCode> {
-    let defaults = Arguments::try_parse_from(["link", "--", ""])?;
-    run(Arguments { linker: Some(linker.into()), linker_args, ..defaults }, out)
+    run(Arguments { linker: Some(linker.into()), linker_args, ..Arguments::of_environment()? }, out)
+}
+
+/// The same for a script around `zig cc` that compiles for `target`.
+pub fn around_zig_script(script: &OsStr, target: &str, arguments: Vec<OsString>) -> Result<ExitCode> {
+    let mut link = of_environment()?;
+    link.linker = Some(script.into());
+    link.arguments = arguments;
+    report(link.run_zig_script(target), |_| Ok(()))
 }
 
 /// The arguments of `ld.probelink`.
@@ -58,14 +86,9 @@ pub fn run_for_elf(ForElf { linker_args }: ForElf, out: &mut Out) -> Result<Exit
     around(&linker, linker_args, out)
 }
 
-pub fn run(arguments: Arguments, out: &mut Out) -> Result<ExitCode> {
-    let mut link = Link::default();
-    link.linker = arguments.linker;
-    link.arguments = arguments.linker_args;
-    link.profile_dir = arguments.profile_dir;
-    link.options = arguments.pass.options();
-    link.warn_hash_conflicts = arguments.pass.hash_conflicts == HashConflicts::Warn;
-    let outcome = match link.run() {
+/// Ends as the link has. `after_success` gets the image.
+fn report(result: Result<Outcome, Error>, after_success: impl FnOnce(PathBuf) -> Result<()>) -> Result<ExitCode> {
+    let outcome = match result {
         Err(Error::LinkerFailed(status)) => return Ok(pass_on(status)),
         Err(Error::Interrupted(signal)) => {
             // Whoever sent it must see that it worked.
@@ -75,8 +98,16 @@ pub fn run(arguments: Arguments, out: &mut Out) -> Result<ExitCode> {
         outcome => outcome?,
     };
     outcome.diagnostics.iter().for_each(warn);
-    if arguments.list {
-        list::run(&list::Arguments::of(outcome.output), out)?;
-    }
+    after_success(outcome.output)?;
     Ok(ExitCode::SUCCESS)
+}
+
+pub fn run(arguments: Arguments, out: &mut Out) -> Result<ExitCode> {
+    if is_inside_pass() {
+        return become_command(bare_linker(arguments.linker.as_deref())?.args(arguments.linker_args));
+    }
+    let mut link = arguments.link();
+    link.linker = arguments.linker;
+    link.arguments = arguments.linker_args;
+    report(link.run(), |image| if arguments.list { list::run(&list::Arguments::of(image), out) } else { Ok(()) })
 }

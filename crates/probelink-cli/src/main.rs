@@ -10,12 +10,14 @@ mod install;
 mod layout;
 mod link;
 mod list;
+mod masquerade;
 mod names;
 mod options;
 mod output;
 mod profile;
 mod query;
 mod repair;
+mod run;
 mod shims;
 mod symbolize;
 mod tool;
@@ -31,6 +33,7 @@ use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::prelude::*;
 
 use crate::names::{NAMES, PRIVATE_NAMES};
+use crate::output::Out;
 
 /// The commands that pass all of their arguments on, even those that probelink has too.
 const WRAPPERS: [&str; 3] = ["cc", "c++", "cargo"];
@@ -52,6 +55,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a build, with the pass in each link of its compilers and of cargo
+    Run(run::Arguments),
     /// Run a compiler command, with the pass in its link
     Wrap(compiler::Wrapped),
     /// Run the C compiler, with the pass in each link: PROBELINK_CC, else clang, else zig
@@ -96,8 +101,6 @@ enum Command {
     RustdocWrapper(cargo::rustc::Arguments),
     #[command(hide = true)]
     RustcWrapper(cargo::rustc::Arguments),
-    #[command(hide = true)]
-    ZigWrapper(cargo::Arguments),
 }
 
 /// The command that this run stands for, if its arguments do not name one.
@@ -154,18 +157,16 @@ fn start_log(verbose: u8) {
     }
 }
 
-fn run(command: Command) -> anyhow::Result<ExitCode> {
-    probelink_files::os::survive_file_size_limit()?;
-    let out = &mut io::BufWriter::with_capacity(1 << 16, io::stdout().lock());
+fn run(command: Command, out: &mut Out) -> anyhow::Result<ExitCode> {
     let done = |()| ExitCode::SUCCESS;
-    let status = match command {
+    match command {
+        Command::Run(arguments) => run::run(arguments, out),
         Command::Cc(arguments) => compiler::run(compiler::C, arguments, out),
         Command::Cxx(arguments) => compiler::run(compiler::CXX, arguments, out),
         Command::Wrap(arguments) => compiler::wrap(arguments, out),
         Command::Cargo(arguments) => cargo::run(arguments),
         Command::RustcWrapper(arguments) => cargo::rustc::run(arguments, out),
         Command::RustdocWrapper(arguments) => cargo::rustc::run_rustdoc(arguments),
-        Command::ZigWrapper(arguments) => cargo::run_zig(arguments, out),
         Command::Link(arguments) => link::run(arguments, out),
         Command::LinkElf(arguments) => link::run_for_elf(arguments, out),
         Command::Repair(arguments) => repair::run(&arguments, out),
@@ -181,7 +182,28 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::InstallNames(arguments) => install::names(&arguments, out).map(done),
         Command::Completions(arguments) => install::completions(&arguments, Cli::command(), out).map(done),
         Command::Manual => install::manual(Cli::command(), out).map(done),
-    };
+    }
+}
+
+/// Does what the name by which this program was started stands for. `words` start with that name.
+fn dispatch(words: Vec<OsString>, out: &mut Out) -> anyhow::Result<ExitCode> {
+    if let Some(shim) = shims::find(&words[0]) {
+        return shims::run(&shim, &words[1..]);
+    }
+    probelink_files::os::survive_file_size_limit()?;
+    if let Some(real) = masquerade::of_this_process(&words[0])? {
+        start_log(0);
+        return run::stand_in(real, &words[1..], out);
+    }
+    let cli = parse(respell(words));
+    start_log(cli.verbose);
+    run(cli.command, out)
+}
+
+fn run_and_flush() -> anyhow::Result<ExitCode> {
+    let words = Vec::from_iter([probelink_files::os::invoked_as()].into_iter().chain(std::env::args_os().skip(1)));
+    let out = &mut io::BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    let status = dispatch(words, out);
     let flushed = out.flush();
     let status = status?;
     // A failure stays one, even if its output went to a closed pipe.
@@ -192,16 +214,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
 }
 
 fn main() -> ExitCode {
-    let words = Vec::from_iter([probelink_files::os::invoked_as()].into_iter().chain(std::env::args_os().skip(1)));
-    let result = match words.first().and_then(|called| shims::find(called)) {
-        Some(shim) => shims::run(&shim, &words[1..]),
-        None => {
-            let cli = parse(respell(words));
-            start_log(cli.verbose);
-            run(cli.command)
-        }
-    };
-    result.unwrap_or_else(|error| {
+    run_and_flush().unwrap_or_else(|error| {
         // The reader of a pipe has seen all that it wants.
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;

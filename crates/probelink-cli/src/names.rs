@@ -10,13 +10,11 @@ pub(crate) const NAMES: [(&str, &str); 5] = [
 ];
 
 /// Names that are not installed, and that only cargo is told of.
-pub(crate) const PRIVATE_NAMES: [(&str, &str); 3] =
-    [(RUSTC_WRAPPER, "rustc-wrapper"), (RUSTDOC, "rustdoc-wrapper"), (ZIG, "zig-wrapper")];
+pub(crate) const PRIVATE_NAMES: [(&str, &str); 2] = [(RUSTC_WRAPPER, "rustc-wrapper"), (RUSTDOC, "rustdoc-wrapper")];
 
-/// The names under which cargo and cargo-zigbuild run probelink.
+/// The names under which cargo runs probelink.
 pub const RUSTC_WRAPPER: &str = "probelink-rustc";
 pub const RUSTDOC: &str = "probelink-rustdoc";
-pub const ZIG: &str = "probelink-zig";
 
 /// The variable that is set under `probelink cargo`.
 pub const CARGO_SETUP: &str = "PROBELINK_CARGO";

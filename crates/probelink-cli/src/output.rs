@@ -1,11 +1,15 @@
 //! Messages, tables and JSON.
 
 use std::fmt::Display;
+use std::fs::File;
 use std::io::{self, Write};
 
 use serde::Serialize;
 
 pub type Out = io::BufWriter<io::StdoutLock<'static>>;
+
+/// The variable that names a file for warnings, where the program that has started us would hide them.
+pub const WARNINGS_FILE: &str = "PROBELINK_WARNINGS_FILE";
 
 /// One long name must not push every other row off the screen.
 const MAX_PADDED_WIDTH: usize = 48;
@@ -15,7 +19,11 @@ pub fn report_error(message: impl Display) {
 }
 
 pub fn warn(message: impl Display) {
-    _ = writeln!(io::stderr(), "probelink: warning: {message}");
+    let line = format!("probelink: warning: {message}\n");
+    let append = |path| File::options().append(true).open(path)?.write_all(line.as_bytes());
+    if std::env::var_os(WARNINGS_FILE).is_none_or(|path| append(path).is_err()) {
+        _ = io::stderr().write_all(line.as_bytes());
+    }
 }
 
 /// `1 site`, `2 sites`.

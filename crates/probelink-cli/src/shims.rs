@@ -128,6 +128,11 @@ impl Shims {
         self.directory().join(HAS_RUN).exists()
     }
 
+    /// A signal that has come since the last wait.
+    pub fn pending_signal(&mut self) -> Option<Ending> {
+        self.supervisor.check().err().map(|Interrupted { signal }| Ending::Signal(signal))
+    }
+
     /// With `shows_commands`, [`wait`](Self::wait) takes the shims out of the child's messages.
     pub fn spawn(command: &mut Command, shows_commands: bool) -> Result<Child> {
         if shows_commands {

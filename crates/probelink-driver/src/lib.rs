@@ -24,6 +24,7 @@ mod records;
 mod sections;
 
 mod bare_compiler;
+mod compiler_output;
 mod error;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
@@ -33,11 +34,13 @@ mod warning;
 pub use bare_compiler::BareCompiler;
 #[doc(hidden)]
 pub use command::compiler::CompilerCommand;
+#[doc(hidden)]
+pub use compiler_output::CompilerOutput;
 pub use error::Error;
 pub use link::{Link, Outcome};
 pub use linkers::dialect::Dialect;
 pub use run::backend::{Backend, LinkerCommand};
 pub use run::find::find_tool;
 #[doc(hidden)]
-pub use run::find::named_linker;
+pub use run::find::{bare_linker, is_inside_pass, named_linker};
 pub use warning::{Warning, WarningKind};

@@ -11,7 +11,7 @@ use crate::format::{Format, Job};
 use crate::inputs::pipes::SavedPipes;
 use crate::inputs::store::InputStore;
 use crate::linkers::dialect::Dialect;
-use crate::linkers::identify::{Identity, identify};
+use crate::linkers::identify::{Identity, identify, zig_script};
 use crate::linkers::interface::AnyLinker;
 use crate::macho::MachO;
 use crate::output::publish::{self, Product};
@@ -91,12 +91,24 @@ impl Link {
         self.start(self.linker.as_deref().map(Path::new), &mut Runner::new(backend, false))
     }
 
+    /// [`run`](Self::run), where the linker is a script around `zig cc` that compiles for `target`.
+    #[doc(hidden)]
+    pub fn run_zig_script(&self, target: &str) -> Result<Outcome, Error> {
+        let program = find_linker(self.linker.as_deref())?;
+        let identity = zig_script(target, &self.arguments)?;
+        let product = self.choose_format(&identity, &mut Runner::new(&mut Process::new(&program), true))?;
+        Ok(self.outcome(product))
+    }
+
     fn start(&self, program: Option<&Path>, runner: &mut Runner) -> Result<Outcome, Error> {
         let identity = identify(self.dialect, program, &self.arguments, runner)?;
         tracing::debug!(?program, linker = identity.linker.common().name());
-        let Product { output, mut warnings } = self.choose_format(&identity, runner)?;
+        Ok(self.outcome(self.choose_format(&identity, runner)?))
+    }
+
+    pub(crate) fn outcome(&self, Product { output, mut warnings }: Product) -> Outcome {
         warnings.retain(|warning| self.warn_hash_conflicts || warning.kind != WarningKind::HashConflict);
-        Ok(Outcome { output, diagnostics: warnings })
+        Outcome { output, diagnostics: warnings }
     }
 
     fn choose_format(&self, identity: &Identity, runner: &mut Runner) -> Result<Product, Error> {
@@ -154,7 +166,7 @@ impl Link {
         self.choose_format(&identity, runner)
     }
 
-    fn without_probes(&self, output: &Path, warnings: Vec<Warning>) -> Result<Product, Error> {
+    pub(crate) fn without_probes(&self, output: &Path, warnings: Vec<Warning>) -> Result<Product, Error> {
         publish::profile(self.profile_dir.as_deref(), &Streams::default())?;
         Ok(Product { output: output.to_owned(), warnings })
     }

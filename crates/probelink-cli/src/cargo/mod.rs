@@ -1,5 +1,6 @@
 //! `probelink cargo`: cargo with its own arguments, and with probelink as [rustc's wrapper](rustc).
 
+mod config;
 pub mod rustc;
 mod settings;
 mod setup;
@@ -7,22 +8,21 @@ mod usdt;
 mod words;
 
 use std::env;
-use std::ffi::OsString;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
 use probelink_driver::find_tool;
 use probelink_files::program_file;
 
+use crate::cargo::config::Cargo;
 use crate::cargo::settings::{Settings, operands};
 use crate::cargo::setup::Setup;
-use crate::install::link_to_self;
 use crate::link;
-use crate::names::{CARGO_SETUP, NAMES, PRIVATE_NAMES, RUSTC_WRAPPER, RUSTDOC, ZIG};
-use crate::output::Out;
-use crate::tool::{become_command, name_of, own_path, zig_of_python};
+use crate::masquerade::{self, Kind};
+use crate::names::{CARGO_SETUP, RUSTC_WRAPPER, RUSTDOC};
+use crate::tool::{become_command, name_of};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -31,40 +31,23 @@ pub struct Arguments {
     arguments: Vec<OsString>,
 }
 
-/// Whether a quiet cargo succeeds with `question`, and with the `+toolchain` and the workspace of `arguments`.
-fn cargo_accepts(arguments: &[OsString], question: &[&str]) -> Result<bool> {
-    let mut command = Command::new("cargo");
-    command.args(arguments.first().filter(|word| word.as_encoded_bytes().starts_with(b"+"))).args(question);
-    for manifest in operands(arguments, "--manifest-path") {
+/// Whether the workspace of `settings` has the `usdt` crate.
+fn has_usdt(cargo: &Cargo, settings: &Settings) -> Result<bool> {
+    let mut command = cargo.quiet_command();
+    command.args(["tree", "--workspace", "--target=all", "--invert", usdt::PACKAGE]);
+    for manifest in operands(&settings.words, "--manifest-path") {
         command.arg("--manifest-path").arg(manifest);
     }
-    Ok(command.stdout(Stdio::null()).stderr(Stdio::null()).status().context("cannot run cargo")?.success())
+    Ok(command.status().context("cannot run cargo")?.success())
 }
 
-/// A directory with this program's other names. Cargo asks rustc again if its wrapper's path changes, so that stays.
-fn directory_of_names(cargo_home: Option<&Path>) -> Result<PathBuf> {
-    let mut hasher = DefaultHasher::new();
-    own_path()?.hash(&mut hasher);
-    let make_in = |parent: &Path| {
-        let directory = parent.join(format!("probelink/{:016x}", hasher.finish()));
-        for (name, _) in NAMES.iter().chain(&PRIVATE_NAMES) {
-            link_to_self(&directory.join(program_file(name)))?;
-        }
-        anyhow::Ok(directory)
-    };
-    // Cargo can work with a home that is read-only.
-    cargo_home.context("cargo has no home").and_then(make_in).or_else(|_| make_in(&tempfile::tempdir()?.keep()))
-}
-
-/// zig, where cargo-zigbuild would look for it.
-fn find_zig() -> Result<OsString> {
-    if let Some(zig) = find_tool(env::var_os("CARGO_ZIGBUILD_ZIG_PATH").unwrap_or("zig".into())) {
-        return Ok(zig.into());
+/// Whether cargo finds no fault with its own config.
+fn accepts_config(cargo: &Cargo, arguments: &[OsString]) -> Result<bool> {
+    let mut command = cargo.quiet_command();
+    for operand in operands(arguments, "--config") {
+        command.arg("--config").arg(operand);
     }
-    let python = env::var_os("CARGO_ZIGBUILD_PYTHON_PATH").unwrap_or("python3".into());
-    let zig = zig_of_python(&python)
-        .context("zig is neither on the PATH nor installed for Python; set CARGO_ZIGBUILD_ZIG_PATH")?;
-    Ok(zig.into())
+    Ok(command.arg("--list").status().context("cannot run cargo")?.success())
 }
 
 /// Tells the `cc` crate of tools for an Apple target, unless the user has.
@@ -82,42 +65,38 @@ fn set_c_tools(target: &str, names: &Path, command: &mut Command) {
 }
 
 /// Cargo without arguments, in an environment for `targets`.
-fn cargo_for(settings: &Settings, targets: &[String]) -> Result<Command> {
-    let names = directory_of_names(settings.home.as_deref())?;
+fn cargo_for(cargo: &Cargo, settings: &Settings, targets: &[String]) -> Result<Command> {
+    // Cargo asks rustc again if its wrapper's path changes, and this one stays.
+    let names = masquerade::directory_of_own_names()?;
     // Under another `probelink cargo`, the user's own programs are those that it has found.
     let outer = Setup::of_environment()?;
     let users = |program: &Option<PathBuf>, ours: &str, of_outer: Option<OsString>| match program {
         Some(program) if name_of(program) == ours => of_outer,
         program => program.clone().map(OsString::from).filter(|program| !program.is_empty()),
     };
-    let is_zigbuild = settings.subcommand.as_ref().is_some_and(|name| name == "zigbuild");
     let setup = Setup {
         users_wrapper: users(&settings.rustc_wrapper, RUSTC_WRAPPER, outer.users_wrapper),
         users_rustdoc: users(&settings.rustdoc, RUSTDOC, outer.users_rustdoc),
-        zig: is_zigbuild.then(find_zig).transpose()?,
     };
 
-    let mut command = Command::new("cargo");
-    let path = env::var_os("PATH").context("PATH is not set")?;
-    command.env("PATH", env::join_paths([names.clone()].into_iter().chain(env::split_paths(&path)))?);
+    let mut command = cargo.command();
+    let others = masquerade::search_path().into_iter().filter(|it| Kind::of_directory(it) != Some(Kind::Cargo));
+    command.env("PATH", env::join_paths([names.clone()].into_iter().chain(others))?);
     command
         .env("RUSTC_WRAPPER", names.join(program_file(RUSTC_WRAPPER)))
         .env("RUSTDOC", names.join(program_file(RUSTDOC)));
     command.env(CARGO_SETUP, serde_json::to_string(&setup)?);
     let of_apple = || targets.iter().filter(|target| target.contains("-apple-"));
     command.env(usdt::TARGET, of_apple().next().map_or("", String::as_str));
-    if is_zigbuild {
-        command
-            .env("CARGO_ZIGBUILD_ZIG_PATH", names.join(program_file(ZIG)))
-            .env("CARGO_ZIGBUILD_PYTHON_PATH", "false");
-    } else if !cfg!(target_vendor = "apple") {
+    // cargo-zigbuild names its own tools.
+    if !cfg!(target_vendor = "apple") && settings.subcommand.as_ref().is_none_or(|name| name != "zigbuild") {
         of_apple().for_each(|target| set_c_tools(target, &names, &mut command));
     }
     Ok(command)
 }
 
 /// `usdt`'s macros serve one target at a time, so this is the one case in which cargo does not get its own arguments.
-fn run_for_each_target(settings: &Settings, arguments: &[OsString]) -> Result<ExitCode> {
+fn run_for_each_target(cargo: &Cargo, settings: &Settings, arguments: &[OsString]) -> Result<ExitCode> {
     let is_target = |index: usize| {
         let word = &settings.words[index];
         word == "--target"
@@ -126,7 +105,7 @@ fn run_for_each_target(settings: &Settings, arguments: &[OsString]) -> Result<Ex
     };
     let others = (0..settings.words.len()).filter(|&index| !is_target(index)).map(|index| &settings.words[index]);
     for target in &settings.targets {
-        let mut command = cargo_for(settings, std::slice::from_ref(target))?;
+        let mut command = cargo_for(cargo, settings, std::slice::from_ref(target))?;
         command.args(others.clone()).args(["--target", target]).args(arguments.iter().skip_while(|word| *word != "--"));
         let status = command.status().context("cannot run cargo")?;
         if !status.success() {
@@ -137,29 +116,25 @@ fn run_for_each_target(settings: &Settings, arguments: &[OsString]) -> Result<Ex
 }
 
 pub fn run(Arguments { arguments }: Arguments) -> Result<ExitCode> {
-    let settings = match Settings::read(&arguments) {
+    run_program(&masquerade::unmasked("cargo".into())?, &arguments)
+}
+
+/// `program` is cargo.
+pub fn run_program(program: &OsStr, arguments: &[OsString]) -> Result<ExitCode> {
+    let toolchain = arguments.first().filter(|word| word.as_encoded_bytes().starts_with(b"+"));
+    let cargo = &Cargo { program, toolchain };
+    let settings = match Settings::read(cargo, arguments) {
         // Cargo says best what is wrong with its config.
-        Err(_) if !cargo_accepts(&arguments[..arguments.len().min(1)], &["--list"])? => {
-            return become_command(Command::new("cargo").args(arguments));
-        }
+        Err(_) if !accepts_config(cargo, arguments)? => return become_command(cargo.command().args(arguments)),
         settings => settings?,
     };
     let builds = ["build", "b", "check", "c", "clippy", "test", "t", "bench", "rustc", "zigbuild"];
     if settings.targets.len() > 1
         && settings.targets.iter().any(|target| target.contains("-apple-"))
         && settings.subcommand.as_ref().is_some_and(|name| builds.iter().any(|build| name == build))
-        && cargo_accepts(&settings.words, &["tree", "--workspace", "--target=all", "--invert", usdt::PACKAGE])?
+        && has_usdt(cargo, &settings)?
     {
-        return run_for_each_target(&settings, &arguments);
+        return run_for_each_target(cargo, &settings, arguments);
     }
-    become_command(cargo_for(&settings, &settings.targets)?.args(arguments))
-}
-
-/// zig, for cargo-zigbuild.
-pub fn run_zig(Arguments { arguments }: Arguments, out: &mut Out) -> Result<ExitCode> {
-    let zig = Setup::of_environment()?.zig.context("this name is only for `probelink cargo zigbuild` to run")?;
-    if arguments.first().is_some_and(|word| word == "cc" || word == "c++") {
-        return link::around(&zig, arguments, out);
-    }
-    become_command(Command::new(zig).args(arguments))
+    become_command(cargo_for(cargo, &settings, &settings.targets)?.args(arguments))
 }

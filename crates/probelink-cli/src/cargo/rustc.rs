@@ -5,12 +5,13 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::io::Write;
+use std::fs;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use probelink_files::{has_directory, is_self, os, program_file};
+use probelink_files::{At, has_directory, is_self, os, program_file};
 use serde::Deserialize;
 
 use crate::cargo::setup::Setup;
@@ -18,7 +19,7 @@ use crate::cargo::usdt;
 use crate::cargo::words::Words;
 use crate::compiler::{C, Compiler};
 use crate::link;
-use crate::output::Out;
+use crate::output::{Out, WARNINGS_FILE};
 use crate::shims::{Ending, Role, Shims, can_have_probes};
 use crate::tool::{become_command, name_of};
 
@@ -90,8 +91,7 @@ fn interpose(rustc: &[OsString], words: &Words, shims: &mut Shims, command: &mut
             of_target.context("the target names no linker")?.into()
         }
     };
-    let is_ours = which::which(&named).is_ok_and(|path| is_self(&path));
-    if is_ours || name_of(&named).starts_with("zigcc") && Setup::of_environment()?.zig.is_some() {
+    if which::which(&named).is_ok_and(|path| is_self(&path)) {
         return Ok(false);
     }
     // rustc will report one that is missing.
@@ -106,7 +106,11 @@ fn interpose(rustc: &[OsString], words: &Words, shims: &mut Shims, command: &mut
 fn run_with_pass(mut command: Command, rustc: &[OsString], words: &Words, must_link: bool) -> Result<Ending> {
     let mut shims = Shims::new(os::Supervisor::new()?)?;
     let needs_shim = interpose(rustc, words, &mut shims, &mut command)?;
-    let ending = shims.wait(Shims::spawn(&mut command, must_link)?)?;
+    // rustc shows nothing of a link that succeeds. Cargo shows what its wrapper says.
+    let warnings = shims.directory().join(".warnings");
+    fs::write(&warnings, "").at(&warnings)?;
+    let ending = shims.wait(Shims::spawn(command.env(WARNINGS_FILE, &warnings), must_link)?)?;
+    io::stderr().write_all(&fs::read(&warnings).at(&warnings)?)?;
     let has_missed = ending.is_success() && must_link && needs_shim && !shims.has_run();
     ensure!(!has_missed, "rustc has linked without the pass; name its linker with -Clinker");
     Ok(ending)

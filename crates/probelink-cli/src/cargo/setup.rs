@@ -13,8 +13,6 @@ use crate::names::CARGO_SETUP;
 pub(crate) struct Setup {
     pub users_wrapper: Option<OsString>,
     pub users_rustdoc: Option<OsString>,
-    /// Set under cargo-zigbuild, where probelink stands in for zig.
-    pub zig: Option<OsString>,
 }
 
 impl Setup {

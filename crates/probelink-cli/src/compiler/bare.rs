@@ -3,7 +3,6 @@
 //! That spares most links of a configure script the question for the linker, which takes as long as such a link.
 
 use std::env;
-use std::process::Command;
 
 use anyhow::Result;
 use probelink_driver::BareCompiler;
@@ -47,7 +46,7 @@ pub fn try_without_pass(compiler: &Compiler, supervisor: &mut Supervisor) -> Res
         _ => !names_sdk(compiler),
     };
     if !is_settled {
-        let plan = Plan::ask(Command::new(&compiler.program), &compiler.arguments)?;
+        let plan = Plan::ask(compiler.command_for_question(), &compiler.arguments)?;
         let linker = plan.as_ref().and_then(Linker::of);
         let needs_pass = match ending.is_success() {
             // Without a linker, the output is no image, but a precompiled header or the like.

@@ -8,6 +8,8 @@ use anyhow::{Context, Result, ensure};
 use probelink_driver::find_tool;
 use probelink_files::{has_directory, is_self, os, program_file};
 
+use crate::compiler::name::{CompilerName, is_launcher};
+use crate::masquerade::{Kind, unmasked};
 use crate::tool::{name_of, own_path, words_of_variable, zig_of_python};
 
 #[derive(Clone, Copy)]
@@ -20,9 +22,6 @@ pub struct Language {
 pub const C: Language = Language { variable: "PROBELINK_CC", clang: "clang", zig_command: "cc" };
 pub const CXX: Language = Language { variable: "PROBELINK_CXX", clang: "clang++", zig_command: "c++" };
 
-/// Programs that take a compiler as their first argument.
-const LAUNCHERS: [&str; 5] = ["ccache", "sccache", "distcc", "icecc", "buildcache"];
-
 pub struct Compiler {
     /// What stands before the compiler.
     launchers: Vec<OsString>,
@@ -33,13 +32,12 @@ pub struct Compiler {
 impl Compiler {
     /// That of a whole command.
     pub fn of(mut words: Vec<OsString>) -> Result<Self> {
-        let is_launcher = |[word, next]: &[OsString; 2]| {
-            LAUNCHERS.contains(&&*name_of(word)) && !next.as_encoded_bytes().starts_with(b"-")
-        };
-        let count = words.array_windows().take_while(|pair| is_launcher(pair)).count();
+        let launches = |[word, next]: &[OsString; 2]| is_launcher(word) && !next.as_encoded_bytes().starts_with(b"-");
+        let count = words.array_windows().take_while(|pair| launches(pair)).count();
         let mut rest = words.split_off(count).into_iter();
-        let program = rest.next().context("no compiler is named")?.into();
-        Ok(Self { launchers: words, program, arguments: rest.collect() })
+        let program = unmasked(rest.next().context("no compiler is named")?)?.into();
+        let launchers = words.into_iter().map(unmasked).collect::<Result<_>>()?;
+        Ok(Self { launchers, program, arguments: rest.collect() })
     }
 
     pub fn find(language: Language) -> Result<Self> {
@@ -57,7 +55,7 @@ impl Compiler {
             }
         };
         let mut compiler = Self::of(words)?;
-        if compiler.is_zig() && compiler.arguments.first().is_none_or(|word| word != "cc" && word != "c++") {
+        if compiler.is_zig() && !compiler.has_zig_subcommand() {
             compiler.arguments.insert(0, language.zig_command.into());
         }
         Ok(compiler)
@@ -67,20 +65,37 @@ impl Compiler {
         name_of(&self.program) == "zig"
     }
 
+    pub fn has_zig_subcommand(&self) -> bool {
+        self.arguments.first().is_some_and(|word| word == "cc" || word == "c++")
+    }
+
+    /// Whether it may add flags, or start some other compiler: it is a script, or its name is no compiler's.
+    pub fn is_opaque(&self) -> bool {
+        CompilerName::parse(&name_of(&self.program)).is_none()
+            || which::which(&self.program).is_ok_and(|path| os::is_script(&path))
+    }
+
     /// Whether its name is that of a compiler for Linux, or for a host whose programs are ELF.
     pub fn is_likely_for_elf(&self) -> bool {
-        let name = name_of(&self.program);
-        let without_version = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '-' || c == '.');
-        let (target, tool) = without_version.rsplit_once('-').unwrap_or(("", without_version));
-        let is_for_elf = if target.is_empty() { os::PROGRAMS_ARE_ELF } else { target.contains("linux") };
-        is_for_elf && ["cc", "c++", "gcc", "g++", "clang", "clang++"].contains(&tool)
+        CompilerName::parse(&name_of(&self.program)).is_some_and(|name| {
+            let is_for_elf = if name.target.is_empty() { os::PROGRAMS_ARE_ELF } else { name.target.contains("linux") };
+            is_for_elf && name.driver != "clang-cl"
+        })
     }
 
     /// With its launchers, and without its arguments.
     pub fn command(&self) -> Command {
-        let Some((first, others)) = self.launchers.split_first() else { return Command::new(&self.program) };
+        let Some((first, others)) = self.launchers.split_first() else { return self.command_for_question() };
         let mut command = Command::new(first);
+        Kind::Compilers.hide_from(&mut command);
         command.args(others).arg(&self.program);
+        command
+    }
+
+    /// Without its launchers too.
+    pub fn command_for_question(&self) -> Command {
+        let mut command = Command::new(&self.program);
+        Kind::Compilers.hide_from(&mut command);
         command
     }
 }

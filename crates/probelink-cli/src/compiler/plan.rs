@@ -18,6 +18,8 @@ pub struct Plan {
     pub tools: Option<PathBuf>,
     /// Whether a configuration file adds arguments.
     pub is_configured: bool,
+    /// Whether its clang is the one inside zig.
+    pub is_zig: bool,
     /// The linker and its arguments. It is empty if nothing is linked.
     pub link: Vec<OsString>,
 }
@@ -44,6 +46,10 @@ fn link_of_clang(step: &[OsString]) -> Option<Vec<OsString>> {
         link[0] = path_of(linker).into();
     }
     Some(link)
+}
+
+fn is_step_of_zig(step: &[OsString]) -> bool {
+    matches!(step, [program, first, ..] if first == "-cc1" && name_of(program).rsplit('-').next() == Some("zig"))
 }
 
 /// A compiler's `arguments`, with more flags before and after its own.
@@ -75,11 +81,23 @@ impl Plan {
                 plan.is_gcc = true;
             } else if line.starts_with(b" ") {
                 let step: Vec<OsString> = shlex::bytes::Shlex::new(line).map(|word| path_of(&word).into()).collect();
+                plan.is_zig |= is_step_of_zig(&step);
                 let link = if plan.is_gcc { link_of_gcc(&step).map(<[_]>::to_vec) } else { link_of_clang(&step) };
                 plan.link = link.unwrap_or(plan.link);
             }
         }
         Ok((told.status.success() && !plan.target.is_empty()).then_some(plan))
+    }
+
+    /// The target of `command`, if that is a script around `zig cc`. Asked about a link, zig would link, and tell nothing.
+    pub fn target_of_zig(command: Command) -> Result<Option<String>> {
+        let plan = Self::ask(command, &["-E", "-xc", "-"].map(OsString::from))?;
+        Ok(plan.filter(|plan| plan.is_zig).map(|plan| plan.target))
+    }
+
+    /// What lld-link or link.exe is to write. The arguments of their compilers have many ways to name it.
+    pub fn output_for_windows(&self) -> Option<&Path> {
+        self.link.iter().rev().find_map(|word| word.as_encoded_bytes().strip_prefix(b"-out:")).map(path_of)
     }
 
     pub fn is_for_apple(&self) -> bool {

@@ -100,6 +100,8 @@ pub(crate) struct Arguments {
     /// Whether a file was saved in a way that some linker misreads, so that it must get `words` and not the file.
     pub tidied: bool,
     pub style: ResponseFiles,
+    /// Set if they are for a script around `zig cc`, which adds that subcommand and has this target.
+    pub target_of_script: Option<String>,
 }
 
 /// Response files being expanded.
@@ -110,7 +112,7 @@ struct Expansion {
 
 impl Arguments {
     pub fn expand(given: &[OsString], style: ResponseFiles) -> Result<Self, FileError> {
-        let arguments = Self { given: given.to_vec(), words: Vec::new(), tidied: false, style };
+        let arguments = Self { given: given.to_vec(), words: Vec::new(), tidied: false, style, target_of_script: None };
         let mut expansion = Expansion { arguments, bytes_left: MAX_EXPANDED_SIZE };
         for word in given {
             expansion.push(word.clone(), 0)?;
@@ -120,7 +122,13 @@ impl Arguments {
 
     /// The same arguments, with some words changed or added.
     pub fn with_words(&self, words: Vec<OsString>) -> Self {
-        Self { given: Vec::new(), words, tidied: true, style: self.style }
+        Self {
+            given: Vec::new(),
+            words,
+            tidied: true,
+            style: self.style,
+            target_of_script: self.target_of_script.clone(),
+        }
     }
 
     /// The arguments as the user gave them, unless the linker would misread one of their files.

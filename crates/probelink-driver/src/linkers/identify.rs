@@ -198,6 +198,19 @@ pub(crate) fn identify(
     Ok(Identity { linker: Zig::for_target(linker, &arguments), arguments, program })
 }
 
+/// That of a script around `zig cc` that compiles for `target`.
+pub(crate) fn zig_script(target: &str, given: &[OsString]) -> Result<Identity, Error> {
+    let linker = AnyLinker::ElfOrPe(&Zig);
+    let mut arguments = expand(given, linker)?;
+    arguments.target_of_script = Some(target.to_owned());
+    Ok(Identity { linker: Zig::for_target(linker, &arguments), arguments, program: String::new() })
+}
+
+/// What stands for the linker of a compiler that does not tell which it runs.
+pub(crate) fn hidden_in_compiler() -> &'static dyn ElfOrPeLinker {
+    &Unknown::LikeGnuLd
+}
+
 /// The linker for ELF that a compiler's `-fuse-ld=NAME` or `--ld-path=PATH` chooses, if we know it.
 fn of_compiler_option(arguments: &[OsString]) -> Option<&'static dyn ElfOrPeLinker> {
     let operand = arguments.iter().rev().find_map(|word| {

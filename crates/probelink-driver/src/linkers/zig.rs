@@ -1,4 +1,4 @@
-//! `zig cc` and `zig c++`, which take a compiler's arguments and have their linkers inside.
+//! `zig cc` and `zig c++`, or a script around one, which take a compiler's arguments and have their linkers inside.
 //!
 //! For ELF and PE that is lld, to which zig passes on few flags. For Mach-O it is zig's own, which knows nothing of
 //! probes, writes no map and no list of its inputs, and drops the sections of pseudo probes.
@@ -34,7 +34,13 @@ fn has_compiler_subcommand(words: &[OsString]) -> bool {
     words.first().is_some_and(|word| word == "cc" || word == "c++")
 }
 
-fn compiler_command(words: &[OsString]) -> CompilerCommand {
+fn compiler_command(arguments: &Arguments) -> CompilerCommand {
+    let words = &arguments.words;
+    if let Some(target) = &arguments.target_of_script {
+        let mut command = CompilerCommand::parse(words);
+        command.target.get_or_insert_with(|| target.clone());
+        return command;
+    }
     let Some((subcommand, rest)) = words.split_first() else { return CompilerCommand::default() };
     let mut command = CompilerCommand::parse(rest);
     command.links &= has_compiler_subcommand(words);
@@ -46,7 +52,7 @@ impl Zig {
     /// zig is a linker for each format, so for it the target decides. Any other `linker` stays as it is.
     pub fn for_target(linker: AnyLinker, arguments: &Arguments) -> AnyLinker {
         let is_zig = linker.common().name() == Self.name();
-        if is_zig && compiler_command(&arguments.words).is_for_apple() { AnyLinker::MachO(&Self) } else { linker }
+        if is_zig && compiler_command(arguments).is_for_apple() { AnyLinker::MachO(&Self) } else { linker }
     }
 }
 
@@ -64,13 +70,17 @@ impl Linker for Zig {
     }
 
     fn response_files(&self, given: &[OsString]) -> ResponseFiles {
-        ResponseFiles { quoting: Quoting::Windows, leading_words: given.len().min(1), ..ResponseFiles::default() }
+        ResponseFiles {
+            quoting: Quoting::Windows,
+            leading_words: has_compiler_subcommand(given).into(),
+            ..ResponseFiles::default()
+        }
     }
 }
 
 impl ElfOrPeLinker for Zig {
     fn parse(&self, arguments: &Arguments, _surroundings: Surroundings) -> elf_or_pe::CommandLine {
-        let compiler = compiler_command(&arguments.words);
+        let compiler = compiler_command(arguments);
         let for_linker = arguments.with_words(compiler.linker_words.clone());
         let options = Reader::new(&ld_lld::OPTIONS).read(&for_linker.words);
         let program = if compiler.is_for_windows() { "mingw" } else { "" };
@@ -151,7 +161,7 @@ impl MachOLinker for Zig {
     }
 
     fn parse(&self, arguments: Arguments) -> Result<darwin::CommandLine, Error> {
-        let compiler = compiler_command(&arguments.words);
+        let compiler = compiler_command(&arguments);
         let reads_pipe = compiler.reads_pipe();
         let mut line = darwin::CommandLine::of_compiler(compiler, &arguments, &self.flags());
         line.invocation.reads_pipe |= reads_pipe;

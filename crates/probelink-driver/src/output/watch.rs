@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use probelink_files::os::{FileStamp, was_killed};
-use probelink_files::{At, FileError};
+use probelink_files::{At, FileError, put_in_place};
 
 use crate::error::Error;
 
@@ -27,11 +27,25 @@ struct WatchedFile {
 }
 
 /// Made before the linker runs. Dropping it removes what the linker has written.
+#[derive(Default)]
 pub(crate) struct OutputWatch(Vec<WatchedFile>);
 
 impl OutputWatch {
     pub fn new(output: &Path) -> Self {
-        Self(possible_images(output).map(|path| WatchedFile { before: stamp_of(&path), path }).into())
+        let mut watch = Self::default();
+        watch.add(output);
+        watch
+    }
+
+    pub fn add(&mut self, output: &Path) {
+        if self.0.iter().all(|file| file.path != output) {
+            self.0.extend(possible_images(output).map(|path| WatchedFile { before: stamp_of(&path), path }));
+        }
+    }
+
+    /// Leaves the image where it is, and watches nothing from now on.
+    pub fn forget(&mut self) {
+        self.0.clear();
     }
 
     fn written(&self) -> impl Iterator<Item = &Path> {
@@ -46,14 +60,14 @@ impl OutputWatch {
 
     /// Leaves the image where it is.
     pub fn keep(mut self) {
-        self.0.clear();
+        self.forget();
     }
 
     /// Passes on the result of a link that seems to have no probes. What the linker leaves when it reports a failure
     /// stays, as it would without us. What it leaves when it is killed does not.
     pub fn after_users_run<T>(&mut self, result: Result<T, Error>) -> Result<T, Error> {
         if matches!(result, Err(Error::LinkerFailed(status)) if !was_killed(status)) {
-            self.0.clear();
+            self.forget();
         }
         result
     }
@@ -63,7 +77,7 @@ impl OutputWatch {
         for path in self.written() {
             let to = directory.join(path.file_name().unwrap_or(path.as_os_str()));
             // A linker that has written through a symbolic link has left the image somewhere else.
-            if path.is_symlink() { fs::copy(path, to).map(drop) } else { fs::rename(path, to) }.at(path)?;
+            if path.is_symlink() { fs::copy(path, to).map(drop) } else { put_in_place(path, &to) }.at(path)?;
         }
         self.keep();
         Ok(())

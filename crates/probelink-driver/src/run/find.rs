@@ -11,6 +11,8 @@ use probelink_files::{has_directory, is_self, os, path_of, program_file};
 use crate::error::Error;
 
 const DEFAULT: &str = "ld64.lld";
+/// Set for the linker, which may be a script that leads to probelink again.
+const INSIDE_PASS: &str = "PROBELINK_INSIDE_PASS";
 
 fn on_path(name: &OsStr) -> Option<PathBuf> {
     which::which_all_global(name).ok()?.find(|path| !is_self(path))
@@ -59,6 +61,7 @@ impl Program {
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.path);
         os::set_program_name(&mut command, &self.name);
+        command.env(INSIDE_PASS, "1");
         command
     }
 }
@@ -66,6 +69,16 @@ impl Program {
 /// The linker that `PROBELINK_LINKER` names. It serves probelink's own programs, and is not released API.
 pub fn named_linker() -> Option<OsString> {
     env::var_os("PROBELINK_LINKER").filter(|name| !name.is_empty())
+}
+
+/// Whether this process is part of a linker that has the pass around it already. It is not released API.
+pub fn is_inside_pass() -> bool {
+    env::var_os(INSIDE_PASS).is_some()
+}
+
+/// The command that starts the linker of [`Link::run`](crate::Link::run), without arguments. It is not released API.
+pub fn bare_linker(named: Option<&OsStr>) -> Result<Command, Error> {
+    Ok(find_linker(named)?.command())
 }
 
 pub(crate) fn find_linker(named: Option<&OsStr>) -> Result<Program, Error> {

@@ -52,6 +52,11 @@ impl<'b> Runner<'b> {
         Self { backend, is_child, reads_pipe: false, has_run: false, has_shown_messages: false }
     }
 
+    /// For a link whose linker has run already, and has shown its messages.
+    pub fn after_a_run(backend: &'b mut dyn Backend) -> Self {
+        Self { has_run: true, has_shown_messages: true, ..Self::new(backend, false) }
+    }
+
     /// Fails if the link is to stop. It must come before the first temporary file: signals are caught from then on.
     pub fn check_cancelled(&mut self) -> Result<(), Error> {
         self.backend.check_cancelled()

@@ -62,6 +62,12 @@ impl ElfOrPe {
     ) -> Self {
         Self { linker, line: linker.parse(arguments, Surroundings { program, variable }), options }
     }
+
+    /// For the part of a link that a compiler's arguments show. The compiler may have added any flag and any object.
+    pub fn allow_for_hidden_arguments(&mut self) {
+        self.line.collects_garbage = true;
+        self.line.has_sources_with_probes = true;
+    }
 }
 
 impl<'a> Format<'a> for ElfOrPe {

@@ -79,7 +79,8 @@ fn write_probe(f: &mut Formatter<'_>, provider: &str, probe: &Probe) -> fmt::Res
 }
 
 pub(super) fn write_branch(f: &mut Formatter<'_>, providers: &Providers) -> fmt::Result {
-    writeln!(f, "#pragma GCC system_header")?;
+    // In a main file, as when a header is precompiled or checked alone, the pragma draws a warning.
+    writeln!(f, "#if __INCLUDE_LEVEL__ > 0\n#pragma GCC system_header\n#endif")?;
     write_undefinitions(f, providers)?;
     writeln!(f, "\n#if ({ENABLED}) && ({HAS_OWN_DTRACE})\n#warning \"{OWN_DTRACE_WARNING}\"\n#endif")?;
     write!(f, "\n#if ({ENABLED}) && !({HAS_OWN_DTRACE})\n\n#ifndef probelink_sdt_site\n{}#endif\n\n", prelude())?;

@@ -10,14 +10,14 @@ mod windows;
 
 pub use interrupted::Interrupted;
 pub use system::files::{
-    DirectoryLock, FileIdentity, FileStamp, copy_attributes, is_pipe, is_same_program, is_special, link_program,
-    os_string_of, path_of, program_name, put_in_place, temporary_directory,
+    DirectoryLock, FileIdentity, FileStamp, copy_attributes, is_pipe, is_same_program, is_script, is_special,
+    link_program, os_string_of, path_of, program_name, put_in_place, temporary_directory,
 };
 pub use system::pipe::InheritedPipe;
 pub use system::process::{
     HAS_WINDOWS_QUOTING, MAX_COMMAND_SIZE, PROGRAMS_ARE_ELF, end_by_signal, end_with_this_process, exit_status,
-    fatal_signal, invoked_as, open_file_limit, replace_process, set_program_name, shell_exit_code,
-    survive_file_size_limit, was_killed,
+    fatal_signal, invoked_as, open_file_limit, parent_program, replace_process, set_program_name, shell_exit_code,
+    started_by_path, survive_file_size_limit, was_killed,
 };
 pub use system::supervisor::Supervisor;
 #[cfg(unix)]

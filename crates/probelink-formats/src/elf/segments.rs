@@ -56,8 +56,14 @@ pub(super) fn store_up_to(headers: &mut Headers, index: usize, end: u64) -> Opti
     let old_end = old.p_vaddr + old.p_memsz;
     let owns_its_end = headers.segment_at(old_end).is_none();
     let is_inside = |address: u64| (old.p_vaddr..old_end).contains(&address) || address == old_end && owns_its_end;
+    // The zeros that end an earlier segment may have the gap's offset, and still stay with their segment.
+    let earlier = headers.loaded_segments().filter(|it| it.p_filesz > 0 && it.p_offset < gap.offset);
+    let staying = Vec::from_iter(earlier.map(|it| it.p_vaddr..it.p_vaddr + it.p_memsz));
     for section in &mut headers.sections {
         let address = section.header.sh_addr;
+        if section.takes_memory() && !is_inside(address) && staying.iter().any(|range| range.contains(&address)) {
+            continue;
+        }
         if !section.header.is_alloc() || !is_inside(address) {
             section.header.sh_offset = gap.moved(section.header.sh_offset);
             continue;

@@ -89,7 +89,8 @@ impl<'k> Project<'k> {
         if tool.ends_with("image.new") {
             std::fs::rename(work.path("image.new"), work.path("image")).unwrap();
         }
-        let ran = work.run(work.path(self.program())).env("LD_LIBRARY_PATH", work.path("")).finish();
+        // A tool may leave a file that the kernel does not start.
+        let ran = work.run("env").arg(work.path(self.program())).env("LD_LIBRARY_PATH", work.path("")).finish();
         (ran.code == Some(0)).then_some(ran.stdout)
     }
 
@@ -154,7 +155,9 @@ impl<'k> Project<'k> {
 fn a_bss_with_a_segment_of_its_own_or_one_just_after_it() {
     let kernel = Kernel::new();
     let project = Project::new(&kernel, [".bss"; 2], "-DDATA=8 -DZEROS=512", false);
-    for flags in ["-fuse-ld=bfd -no-pie -Wl,-Tbss=0x800000", "-fuse-ld=lld -Wl,-T,late.ld"] {
+    // A static program has more zeros, at the end of the last segment in the file.
+    let with_more_zeros = "-fuse-ld=lld -static -Wl,-Tbss=0x800000";
+    for flags in ["-fuse-ld=bfd -no-pie -Wl,-Tbss=0x800000", "-fuse-ld=lld -Wl,-T,late.ld", with_more_zeros] {
         assert!(project.is_right_both_ways(flags, &["true"], flags), "{flags}");
     }
 }

@@ -167,13 +167,14 @@ fn assert_one_note_for_each_site(work: &Work, case: &str) {
 }
 
 /// Whether the program loads what the bare linker's does. A build id covers the notes too, and a repair for tracers
-/// puts zeros into the file.
+/// puts zeros and another base into the file.
 fn is_same_program(work: &Work) -> bool {
     let loaded = |path: &str| {
         let bytes = work.read(path);
         let image = object::File::parse(&*bytes).unwrap();
         let sections = image.sections().filter(|section| section.address() != 0 && section.size() != 0);
-        let differing = [".note.gnu.build-id", ".relro_padding", ".probelink.padding"];
+        let differing =
+            [".note.gnu.build-id", ".relro_padding", ".probelink.padding", ".stapsdt.base", ".stapsdt.base.old"];
         let sections = sections.filter(|section| !differing.contains(&section.name().unwrap()));
         Vec::from_iter(sections.map(|section| (section.address(), section.data().unwrap().to_vec())))
     };

@@ -156,3 +156,9 @@ pub fn is_same_program(one: &Path, other: &Path) -> bool {
 pub fn program_name(program: &Path) -> String {
     program.file_name().unwrap_or(program.as_os_str()).to_string_lossy().into_owned()
 }
+
+/// Whether `program` is a script. One that cannot be read is none, since no interpreter could read it either.
+pub fn is_script(program: &Path) -> bool {
+    let mut start = [0; 2];
+    File::open(program).and_then(|mut file| io::Read::read_exact(&mut file, &mut start)).is_ok() && start == *b"#!"
+}

@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
 
 /// The bytes of arguments that any command can take. It is well under the smallest limit, which is macOS's.
@@ -16,6 +17,29 @@ pub const PROGRAMS_ARE_ELF: bool = !cfg!(target_vendor = "apple");
 /// The name or path by which this program was started.
 pub fn invoked_as() -> OsString {
     std::env::args_os().next().unwrap_or("probelink".into())
+}
+
+/// The path at which the system has found this program, with no symbolic link followed.
+pub fn started_by_path() -> io::Result<PathBuf> {
+    #[cfg(target_os = "linux")]
+    return Ok(crate::os::unix::files::path_of(rustix::param::linux_execfn().to_bytes()).to_owned());
+    #[cfg(not(target_os = "linux"))]
+    std::env::current_exe()
+}
+
+/// The program of the process that has started this one. None if the system does not tell.
+#[allow(unsafe_code)]
+pub fn parent_program() -> Option<PathBuf> {
+    let parent = std::os::unix::process::parent_id();
+    #[cfg(target_vendor = "apple")]
+    {
+        let mut path = [0u8; libc::PROC_PIDPATHINFO_MAXSIZE as usize];
+        // SAFETY: this C function writes no more bytes than the size that it is given.
+        let length = unsafe { libc::proc_pidpath(parent as i32, path.as_mut_ptr().cast(), path.len() as u32) };
+        (length > 0).then(|| crate::os::unix::files::path_of(&path[..length as usize]).to_owned())
+    }
+    #[cfg(not(target_vendor = "apple"))]
+    std::fs::read_link(format!("/proc/{parent}/exe")).ok()
 }
 
 /// Sets the name by which the program knows itself.

@@ -2,14 +2,19 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File, Metadata};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
 use std::os::windows::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use winapi_util::{Handle, file};
 
 const FILE_FLAG_DELETE_ON_CLOSE: u32 = 0x0400_0000;
 const ERROR_SHARING_VIOLATION: i32 = 32;
+/// A virus scanner or an indexer may hold a new file for a moment. LLVM's tools wait as long.
+const RENAME_TRIES: u32 = 200;
+const RENAME_PAUSE: Duration = Duration::from_millis(10);
 
 /// Where temporary files go. Only the environment tells.
 pub fn temporary_directory() -> PathBuf {
@@ -28,31 +33,42 @@ pub fn os_string_of(bytes: impl Into<Vec<u8>>) -> OsString {
 
 /// Which file a path leads to, whatever its case and separators. It keeps no file open.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct FileIdentity {
-    volume: u64,
-    index: u64,
+pub struct FileIdentity(Key);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+enum Key {
+    HashOfFinalPath(u64),
+    /// Windows promises an index only while the file is open, and on ReFS two files may have the same.
+    Index {
+        volume: u64,
+        index: u64,
+    },
 }
 
 impl FileIdentity {
     /// That of the file with this path and metadata.
     pub fn of(path: &Path, _file: &Metadata) -> io::Result<Self> {
+        if let Ok(final_path) = path.canonicalize() {
+            return Ok(Self(Key::HashOfFinalPath(BuildHasherDefault::<DefaultHasher>::new().hash_one(final_path))));
+        }
+        // The drivers of some RAM disks tell no final path.
         let information = file::information(Handle::from_path_any(path)?)?;
-        Ok(Self { volume: information.volume_serial_number(), index: information.file_index() })
+        Ok(Self(Key::Index { volume: information.volume_serial_number(), index: information.file_index() }))
     }
 }
 
 /// What any write or replacement changes of a file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct FileStamp {
-    identity: FileIdentity,
+    created: u64,
     size: u64,
     written: u64,
 }
 
 impl FileStamp {
     /// That of the file with this path and metadata.
-    pub fn of(path: &Path, file: &Metadata) -> io::Result<Self> {
-        Ok(Self { identity: FileIdentity::of(path, file)?, size: file.len(), written: file.last_write_time() })
+    pub fn of(_path: &Path, file: &Metadata) -> io::Result<Self> {
+        Ok(Self { created: file.creation_time(), size: file.len(), written: file.last_write_time() })
     }
 }
 
@@ -96,6 +112,19 @@ pub fn put_in_place(new: &Path, path: &Path) -> io::Result<()> {
     if is_special(path) {
         return io::copy(&mut File::open(new)?, &mut File::options().write(true).open(path)?).map(drop);
     }
+    let is_held = |error: &io::Error| {
+        error.kind() == io::ErrorKind::PermissionDenied || error.raw_os_error() == Some(ERROR_SHARING_VIOLATION)
+    };
+    for _ in 1..RENAME_TRIES {
+        match replace(new, path) {
+            Err(error) if is_held(&error) && !path.is_dir() => std::thread::sleep(RENAME_PAUSE),
+            result => return result,
+        }
+    }
+    replace(new, path)
+}
+
+fn replace(new: &Path, path: &Path) -> io::Result<()> {
     match fs::rename(new, path) {
         // A program that is running cannot be replaced, but it can be moved away.
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied && path.is_file() => {
@@ -135,4 +164,9 @@ pub fn is_same_program(one: &Path, other: &Path) -> bool {
 pub fn program_name(program: &Path) -> String {
     let name = program.file_name().unwrap_or(program.as_os_str()).to_string_lossy().to_lowercase();
     name.strip_suffix(".exe").unwrap_or(&name).to_owned()
+}
+
+/// Whether `program` is a batch file.
+pub fn is_script(program: &Path) -> bool {
+    program.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("bat") || ending.eq_ignore_ascii_case("cmd"))
 }

@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::windows::process::ExitStatusExt;
+use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
 
 use crate::os::windows::supervisor::Supervisor;
@@ -20,6 +21,16 @@ const STATUS_CONTROL_C_EXIT: u32 = 0xc000_013a;
 /// The path by which this program was started. Each of its names is a file of its own.
 pub fn invoked_as() -> OsString {
     std::env::current_exe().map_or("probelink".into(), Into::into)
+}
+
+/// The path at which the system has found this program.
+pub fn started_by_path() -> io::Result<PathBuf> {
+    std::env::current_exe()
+}
+
+/// Rust's library cannot tell which program has started this one.
+pub fn parent_program() -> Option<PathBuf> {
+    None
 }
 
 /// A program knows itself by its path here.
