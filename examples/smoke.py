@@ -2,8 +2,8 @@
 """Takes the probelink on the PATH from a provider file to a probe that fires under this host's tracer.
 
 It needs a C compiler for `probelink cc`, and root for bpftrace or dtrace. Windows has no such probes, so there it ends
-with a PE whose pseudo probes are checked. On a Mac it goes on to the links that are hard for the system's linker. Only
-the programs that it builds are traced.
+with a checked PE, which has pseudo probes if the compiler makes them. On a Mac it goes on to the links that are hard
+for the system's linker. Only the programs that it builds are traced.
 """
 
 import os
@@ -121,8 +121,12 @@ def observe() -> tuple[str, str]:
     run("probelink", "dtrace", "-h", "-s", str(SHOP / "shop.d"))
     compile_shop = ["probelink", "cc", "-O2", "-I.", str(SHOP / "shop.c")]
     if platform.system() == "Windows":
-        run(*compile_shop, "-g", "-fpseudo-probe-for-profiling", "-o", "shop.exe")
-        return run("probelink", "check", "shop.exe"), " pseudo probes"
+        run(*compile_shop, "-g", PSEUDO_PROBES, "-c", "-o", "shop.obj")
+        run("probelink", "cc", "shop.obj", "-o", "shop.exe")
+        if b".pseudo_probe" in Path("shop.obj").read_bytes():
+            return run("probelink", "check", "shop.exe"), " pseudo probes"
+        print("not tried: this compiler makes no pseudo probes for a PE")
+        return run("probelink", "check", "shop.exe"), "shop.exe: ok"
     run(*compile_shop, "-o", "shop")
     run("probelink", "check", "--require", "shop:out-of-stock", "shop")
     # This probe fires only if the program sees that a tracer listens.

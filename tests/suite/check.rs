@@ -25,6 +25,29 @@ fn require_catches_a_build_that_went_round_probelink() {
 }
 
 #[test]
+fn a_folder_has_each_image_judged_and_meets_the_requirements_as_a_whole() {
+    let work = Work::with(Fixture::named("basic").inputs(ARM64));
+    work.link(RustLld, ARM64, "main.o").ok();
+    work.run(RustLld.program()).args(RustLld.arguments(ARM64, "main.o -o bare")).ok();
+    work.write("root/share/Main.class", b"\xca\xfe\xba\xbe\0\0\0\x3d");
+    work.write("root/share/empty", "");
+    work.write("root/src/main.o", work.read("main.o"));
+    work.probelink("check root").refuses(&["root: it has no image or library"]);
+
+    work.write("root/bin/bare", work.read("bare"));
+    work.probelink("check root --require shop").refuses(&["root: it lacks the required provider shop"]);
+    work.write("root/lib/deep/out", work.read("out"));
+    std::os::unix::fs::symlink("..", work.path("root/lib/loop")).unwrap();
+    let printed = work.probelink("check root --require shop").ok();
+    let names = Vec::from_iter(printed.lines().map(|line| line.split_once(": ok").unwrap().0));
+    assert_eq!(names, ["root/bin/bare", "root/lib/deep/out", "root"]);
+    assert!(printed.ends_with("root: ok: 2 probes, 3 sites, 2 DOF sections\n"), "{printed}");
+
+    work.write("root/lib/cut", &work.read("out")[..100]);
+    work.probelink("check root").refuses(&["root/lib/cut: "]);
+}
+
+#[test]
 fn link_says_what_check_would_say() {
     let work = Work::with(Fixture::named("too-much").inputs(ARM64));
     let said = work.link(RustLld, ARM64, "main.o").finish().stderr;

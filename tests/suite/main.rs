@@ -2,7 +2,9 @@
 
 mod apply;
 mod backend;
+mod cargo_config;
 mod check;
+mod completions;
 mod damage;
 mod dtrace;
 mod failure;

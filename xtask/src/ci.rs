@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
-use testkit::{Work, files_in, repository, run, tools};
+use testkit::{Work, files_in, manual, repository, run, tools};
 
 use crate::workspace::{built, cargo};
 use crate::{dist, header, install, released};
@@ -23,12 +23,20 @@ fn try_installation(bin: &Path) -> Result<()> {
     Ok(())
 }
 
-/// This installs the last commit, not the working tree.
+/// Runs the README's command in a clone, and so installs the last commit, not the working tree.
 fn try_cargo_install() -> Result<()> {
-    let (work, url) = (Work::default(), format!("file://{}", repository("").display()));
-    let install = cargo("install --locked --debug probelink-cli --git").arg(url).arg("--root").arg(work.path(""));
+    let work = Work::default();
+    work.run("git").words("clone -q").arg(repository("")).arg("clone").show()?;
+    let blocks = manual::blocks_of("README.md");
+    let block =
+        blocks.iter().find(|block| block.text.starts_with("cargo install")).context("the README installs nothing")?;
+    let mut install = work.run("sh").args(["-ec", &block.text]).inside(work.path("clone"));
+    // Without optimisation it takes a quarter of the time.
+    for (setting, value) in [("OPT_LEVEL", "0"), ("LTO", "false"), ("CODEGEN_UNITS", "16")] {
+        install = install.env(&format!("CARGO_PROFILE_RELEASE_{setting}"), value);
+    }
     // In a directory that it has used before, cargo would take the build of an earlier commit for fresh.
-    install.arg("--target-dir").arg(work.path("build")).show()?;
+    install.env("CARGO_TARGET_DIR", work.path("build")).env("CARGO_INSTALL_ROOT", work.path("")).show()?;
     run(work.path("bin/probelink")).arg("install-names").show()?;
     try_installation(&work.path("bin"))
 }
@@ -56,6 +64,7 @@ fn lint_c() -> Result<()> {
         ("tests/c/repeat.c", "-std=c99"),
         ("tests/c/replay.c", "-std=c99"),
         ("tests/c/wine_lld.c", "-target x86_64-w64-mingw32 -DSUBCOMMAND=L\"\""),
+        ("tests/c/wine_holder.c", "-target x86_64-w64-mingw32"),
         ("tests/c/wine_random.c", "-target x86_64-w64-mingw32"),
         ("tests/c/layout.c", "-DDATA=3 -DZEROS=1 -DGO_SECTION=\".data\" -DSTOP_SECTION=\".data\""),
         ("tests/c/hits.c", "-std=c99"),
@@ -72,7 +81,7 @@ fn lint_c() -> Result<()> {
 
 fn lint_python() -> Result<()> {
     let tool = |name: &str| run(tools::installed("python-lint/bin").join(name)).inside(repository("tests/kit"));
-    let sources = "dxc.py ld_prime.py sample.py ../../examples/smoke.py";
+    let sources = "distributor.py dxc.py ld_prime.py sample.py ../../examples/smoke.py";
     tool("ruff").words("check --no-cache --config ruff.toml").words(sources).show()?;
     tool("ruff").words("format --check --no-cache --config ruff.toml").words(sources).show()?;
     tool("mypy").words("--strict --cache-dir=/dev/null").words(sources).show()
@@ -90,7 +99,7 @@ fn lint_go() -> Result<()> {
 pub enum Step {
     /// probelink.h is what the Rust says
     Header,
-    /// The linters of C, Go and Python
+    /// The linters of C, Go, Starlark and Python
     Lint,
     /// The pass does not depend on what only the driver needs
     LeanPass,
@@ -118,6 +127,9 @@ impl Step {
                 lint_c()?;
                 lint_go()?;
                 run(tools::installed("actionlint/bin/actionlint")).inside(repository("")).show()?;
+                let buildifier = run(tools::installed("buildifier/bin/buildifier"));
+                buildifier.words("-mode=check -lint=warn -r").arg(repository("examples/bazel")).show()?;
+                run("rustfmt").words("--check --edition=2024").arg(repository("examples/rust/src/main.rs")).show()?;
                 lint_python()
             }
             Self::LeanPass => check_lean_pass(),

@@ -12,6 +12,10 @@ const FOR_LINUX: &str = "probelink wrap clang";
 const FOR_MACOS: &str = "probelink wrap clang -target arm64-apple-macos11";
 const MACOS_HOST: &str = "--host=aarch64-apple-darwin --build=x86_64-linux-gnu AR=llvm-ar RANLIB=llvm-ranlib";
 
+fn jobs() -> Result<usize> {
+    Ok(std::thread::available_parallelism()?.get())
+}
+
 /// A copy of a project's sources, and the tools to build it with.
 struct Build {
     installation: Installation,
@@ -19,12 +23,23 @@ struct Build {
 }
 
 impl Build {
-    fn of(project: &str) -> Result<Self> {
+    fn with(installation: Installation, project: &str) -> Result<Self> {
         install::parts(&[project])?;
-        let installation = Installation::of(&built("debug/probelink"));
         let directory = installation.path(project);
         installation.run("cp").arg("-a").arg(tools::installed(project)).arg(&directory).text()?;
         Ok(Self { installation, directory })
+    }
+
+    fn of(project: &str) -> Result<Self> {
+        Self::with(Installation::of(&built("debug/probelink")), project)
+    }
+
+    fn for_this_machine(project: &str) -> Result<Self> {
+        Self::with(Installation::for_this_machine(&built("debug/probelink")), project)
+    }
+
+    fn under_run(&self, command: &str) -> Run {
+        self.run("probelink").words("run --").words(command)
     }
 
     fn run(&self, program: impl AsRef<Path>) -> Run {
@@ -42,31 +57,47 @@ impl Build {
     }
 
     fn make(&self, words: &str) -> Result<()> {
-        let jobs = std::thread::available_parallelism()?;
-        self.run("make").arg(format!("-j{jobs}")).words(words).text().map(drop)
+        self.run("make").arg(format!("-j{}", jobs()?)).words(words).text().map(drop)
     }
 
     fn check(&self, image: &str, probe: &str) -> Result<()> {
         self.run("probelink").args(["check", image, "--require", probe]).show()
     }
 
-    /// Runs a command under gdb up to `probe`, and compares its first argument with `wanted`.
-    fn trace(&self, command: &[&str], probe: &str, wanted: &str) -> Result<()> {
-        let stop = format!("break -probe-stap {probe}");
-        let condition = format!("condition 1 $_streq((char *)$_probe_arg0, \"{wanted}\")");
-        let commands = [&stop, &condition, "run", r#"printf "= %s\n", $_probe_arg0"#].map(|command| ["-ex", command]);
-        let printed = self.run("gdb").arg("-batch").args(commands.as_flattened()).arg("--args").args(command).text()?;
-        ensure!(printed.ends_with(&format!("= {wanted}\n")), "gdb did not stop at {probe}:\n{printed}");
+    fn require_lld(&self, image: &str) -> Result<()> {
+        ensure!(
+            self.run("readelf").args(["-p", ".comment", image]).text()?.contains("LLD"),
+            "lld did not link {image}"
+        );
+        Ok(())
+    }
+
+    /// Runs `program` under the kernel's uprobes, where `probe` must fire with `wanted` for its first argument.
+    fn fire(&self, program: &str, arguments: &str, probe: &str, wanted: &str) -> Result<()> {
+        let script = format!(r#"usdt:{program}:{probe} /pid == cpid/ {{ printf("= %s\n", str(arg0)); }}"#);
+        let printed = self.run("bpftrace").args(["-c", &format!("{program} {arguments}"), "-e", &script]).text()?;
+        ensure!(printed.contains(&format!("= {wanted}\n")), "{probe} did not fire:\n{printed}");
         Ok(())
     }
 }
 
 fn cpython_for_linux() -> Result<()> {
-    let build = Build::of("python3.11")?;
-    build.configure(FOR_LINUX, "--with-dtrace")?;
-    build.make("python")?;
+    let build = Build::for_this_machine("python3.11")?;
+    build.under_run("./configure --with-dtrace CFLAGS=-O0 LDFLAGS=-fuse-ld=lld").arg("OPT=-DNDEBUG -fwrapv").text()?;
+    build.under_run(&format!("make -j{} python", jobs()?)).text()?;
+    build.require_lld("python")?;
     build.check("python", "python:function-entry")?;
-    build.trace(&["./python", "-c", "pass"], "python:import__find__load__start", "encodings")
+    build.fire("./python", "-c pass", "python:import__find__load__start", "encodings")
+}
+
+fn ruby_for_linux() -> Result<()> {
+    let build = Build::for_this_machine("ruby3.1")?;
+    let flags = "--enable-dtrace --disable-jit-support optflags=-O0 debugflags=-g0 LDFLAGS=-fuse-ld=lld";
+    build.under_run("./configure").words(flags).text()?;
+    build.under_run(&format!("make -j{} ruby", jobs()?)).text()?;
+    build.require_lld("ruby")?;
+    build.check("ruby", "ruby:object-create")?;
+    build.fire("./ruby", "--disable-gems -e Object.new", "ruby:object__create", "Object")
 }
 
 fn cpython_for_macos() -> Result<()> {
@@ -116,7 +147,8 @@ fn glib_for_linux() -> Result<()> {
 
 type Project = (&'static str, fn() -> Result<()>);
 
-const PROJECTS: [Project; 5] = [
+const PROJECTS: [Project; 6] = [
+    ("ruby-linux", ruby_for_linux),
     ("cpython-linux", cpython_for_linux),
     ("cpython-macos", cpython_for_macos),
     ("postgresql-linux", postgresql_for_linux),

@@ -4,6 +4,7 @@ pub mod coff;
 pub mod elf;
 mod fixture;
 mod installation;
+pub mod manual;
 mod paths;
 mod run;
 mod sample;

@@ -53,6 +53,7 @@ impl Work {
 
     /// Writes a shell script.
     pub fn script(&self, name: &str, body: &str) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         // A child writes it, since a fork in another test would inherit an open file and make it too busy to run.
         self.run("tee").arg(name).input(format!("#!/bin/sh\n{body}\n")).ok();
         fs::set_permissions(self.path(name), fs::Permissions::from_mode(0o755)).unwrap();

@@ -87,6 +87,16 @@ fn any_argument_converts_without_a_warning() {
     }
 }
 
+/// As Bazel's `parse_headers` and a precompiled header take it.
+#[test]
+#[ignore = "needs reference tools"]
+fn the_header_compiles_alone() {
+    let work = project("provider app { probe go(int, char *); };");
+    for compiler in ["gcc -x c-header", "gcc -x c++-header", "clang-22 -x c-header", "clang-22 -x c++-header"] {
+        work.run("env").words(compiler).words("-Wall -Wextra -Werror -fsyntax-only app.h").ok();
+    }
+}
+
 #[test]
 #[ignore = "needs reference tools"]
 fn the_header_works_beside_others() {

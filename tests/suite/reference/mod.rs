@@ -1,6 +1,7 @@
 //! Comparisons with reference tools. `cargo xtask ci` installs the tools and runs these.
 
 mod apple;
+mod bazel;
 mod bitcode;
 mod btf;
 mod compiler;
@@ -14,6 +15,7 @@ mod hosts;
 mod inputs;
 mod large;
 mod lto;
+mod manual;
 mod notes;
 mod processors;
 mod profile;
@@ -23,9 +25,12 @@ mod random;
 mod real;
 mod recipes;
 mod repair;
+mod run;
+mod scripts;
 mod stand_in;
 mod surroundings;
 mod targets;
+mod toolchain;
 mod tracers;
 mod unforeseen;
 mod uprobes;

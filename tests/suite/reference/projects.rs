@@ -6,25 +6,23 @@ use testkit::{Installation, Run, Work, emulate, repository, tools};
 
 use crate::{PROBELINK, Product};
 
-/// Builds memcached with `compiler`, in a directory without spaces, which its makefiles need.
-fn memcached(compiler: &str, host: &[&str]) -> (Installation, String) {
-    let installation = Installation::of(PROBELINK.as_ref());
+/// Builds memcached, in a directory without spaces, which its makefiles need. `launcher` stands before each step.
+fn memcached(installation: &Installation, launcher: &str, settings: &[&str]) -> String {
     let directory = installation.path("memcached");
     installation.run("cp").arg("-a").arg(tools::installed("memcached")).arg(&directory).ok();
-    let configure = installation.run(directory.join("configure")).inside(&directory).arg(format!("CC={compiler}"));
-    configure.args(host).words("--enable-dtrace --disable-docs --disable-coverage").ok();
-    installation.run("make").inside(&directory).words("-j2 memcached_dtrace.h").ok();
-    installation.run("make").inside(&directory).words("-j2 memcached").ok();
-    (installation, directory.join("memcached").to_str().unwrap().to_owned())
+    let step = |words: &str| installation.run("env").inside(&directory).words(launcher).words(words);
+    step("./configure --enable-dtrace --disable-docs --disable-coverage").args(settings).ok();
+    step("make -j2 memcached_dtrace.h").ok();
+    step("make -j2 memcached").ok();
+    directory.join("memcached").to_str().unwrap().to_owned()
 }
 
 #[test]
 #[ignore = "needs reference tools"]
 fn memcached_for_macos() {
-    let (_installation, image) = memcached(
-        "probelink wrap clang -target arm64-apple-macos11",
-        &["--host=aarch64-apple-darwin", "ac_cv_c_endian=little"],
-    );
+    let installation = Installation::of(PROBELINK.as_ref());
+    let compiler = "CC=probelink wrap clang -target arm64-apple-macos11";
+    let image = memcached(&installation, "", &[compiler, "--host=aarch64-apple-darwin", "ac_cv_c_endian=little"]);
     let verdict = Work::default().probelink("check --require memcached:command-set").arg(&image).ok();
     assert_eq!(verdict, format!("{image}: ok: 31 probes, 59 sites, 1 DOF section\n"));
 }
@@ -32,8 +30,11 @@ fn memcached_for_macos() {
 #[test]
 #[ignore = "needs reference tools"]
 fn gdb_stops_at_a_probe_of_memcached_on_linux() {
-    let (installation, image) = memcached("probelink cc", &[]);
+    let installation = Installation::for_this_machine(PROBELINK.as_ref());
+    let image = memcached(&installation, "probelink run --", &["LDFLAGS=-fuse-ld=lld"]);
     let work = Work::default();
+    assert!(work.run("readelf").args(["-p", ".comment", &image]).ok().contains("LLD"));
+    work.probelink("check --require memcached:command-set").arg(&image).ok();
     let socket = installation.path("socket");
     let client = format!(
         "import socket, time\nfor _ in range(600):\n  try:\n    s = socket.socket(socket.AF_UNIX); s.connect({socket:?}); break\n  \

@@ -1,4 +1,4 @@
-//! Runs the commands of `docs/recipes.md` and `docs/profiles.md` as they stand there.
+//! Runs the commands of `docs/cross-compiling.md` and `docs/profiles.md` as they stand there.
 
 use testkit::{Installation, Work, files_in, repository, sample, tools};
 
@@ -7,7 +7,7 @@ use crate::{PROBELINK, Product};
 
 /// Runs the shell block under `heading` in a copy of the example, and checks the image that it makes.
 fn follow(heading: &str, image: &str) {
-    let page = std::fs::read_to_string(repository("docs/recipes.md")).unwrap();
+    let page = std::fs::read_to_string(repository("docs/cross-compiling.md")).unwrap();
     let block =
         |heading: &str| page.split(&format!("\n## {heading}\n")).nth(1)?.split("```sh\n").nth(1)?.split("```").next();
     let work = Work::with(files_in(&repository("examples/shop"), ""));
@@ -38,7 +38,6 @@ recipes! {
     meson: "Meson" makes "build/shop",
     go: "Go" makes "shop",
     only_the_linker: "Only the linker" makes "shop",
-    only_the_linker_for_linux: "Only the linker, for Linux" makes "shop",
     zig: "zig" makes "shop",
     ld64: "Apple's ld64" makes "shop",
     release: "A release" makes "dist/shop",

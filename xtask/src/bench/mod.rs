@@ -155,18 +155,18 @@ impl Bench {
         compare(name, self.rounds * 3, link(probelink("wrap clang-22")), link(run("clang-22")))
     }
 
-    /// Both sides have our `dtrace`, in a directory without spaces, which the makefiles need.
-    fn whole_build(&self, name: &str) -> Result<()> {
-        let installation = Installation::of(&built("release/probelink"));
+    /// Both sides have our `dtrace`, in a directory without spaces, which the makefiles need. `launcher` stands before
+    /// our build, and `compiler` is its `CC`.
+    fn whole_build(&self, name: &str, launcher: &str, compiler: &str) -> Result<()> {
+        let installation = Installation::for_this_machine(&built("release/probelink"));
+        installation.link(&built("release/probelink"), "bin/dtrace");
         let script = "rm -rf build && cp -a \"$0\" build && cd build && ./configure --enable-dtrace --disable-docs \
             --disable-coverage && make memcached_dtrace.h && make -j2 memcached";
-        let build = |compiler: &str| {
-            let mut shell = installation.run("sh").args(["-c", script]).arg(tools::installed("memcached"));
-            // This build is for Linux.
-            shell.0.env_remove("SDKROOT");
-            shell.env("CC", compiler).inside(installation.path(""))
+        let build = |launcher: &str, compiler: &str| {
+            let shell = installation.run("env").words(launcher).args(["sh", "-c", script]);
+            shell.arg(tools::installed("memcached")).env("CC", compiler).inside(installation.path(""))
         };
-        compare(name, self.rounds.div_ceil(6), build("probelink wrap clang-22"), build("clang-22"))
+        compare(name, self.rounds.div_ceil(6), build(launcher, compiler), build("", "clang-22"))
     }
 
     fn fresh_cargo_build(&self, name: &str) -> Result<()> {
@@ -297,7 +297,12 @@ const ROWS: &[Row] = &[
     ("100,000 bare sites: against lld", |bench, name| bench.bare_sites(name, shape(100, 1000, 1))),
     ("Wrapped, `-c` of an empty file: against clang", Bench::compiling),
     ("Wrapped, a tiny link: against clang", Bench::tiny_link),
-    ("Wrapped, configuring and making memcached: against clang", Bench::whole_build),
+    ("Wrapped, configuring and making memcached: against clang", |bench, name| {
+        bench.whole_build(name, "", "probelink wrap clang-22")
+    }),
+    ("Under `run`, configuring and making memcached: against the bare build", |bench, name| {
+        bench.whole_build(name, "probelink run --", "clang-22")
+    }),
     ("Wrapped, `cargo build` with nothing to do: against cargo", Bench::fresh_cargo_build),
     ("Repairing an image of 100 MB: against cp", |bench, name| tracing::repair(name, bench.rounds)),
     ("A site that nobody traces: against a single no-op", |bench, name| tracing::untraced(name, bench.rounds)),

@@ -128,10 +128,9 @@ impl Tree<'_> {
     fn add_documents(&self) -> Result<()> {
         let copy = || run("cp").arg("-R").inside(repository(""));
         copy().words("README.md CHANGELOG.md LICENSE-MIT LICENSE-APACHE docs").arg(&self.root).text()?;
-        for example in
-            ["examples/shop", "examples/collatz", "examples/lld-host", "examples/phases", "examples/smoke.py"]
-        {
-            copy().arg(example).arg(self.place(example)?).text()?;
+        for name in ["shop", "collatz", "lld-host", "phases", "bazel", "debian", "rust", "smoke.py"] {
+            let example = format!("examples/{name}");
+            copy().arg(&example).arg(self.place(&example)?).text()?;
         }
         Ok(())
     }

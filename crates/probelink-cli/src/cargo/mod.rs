@@ -47,7 +47,9 @@ fn accepts_config(cargo: &Cargo, arguments: &[OsString]) -> Result<bool> {
     for operand in operands(arguments, "--config") {
         command.arg("--config").arg(operand);
     }
-    Ok(command.arg("--list").status().context("cannot run cargo")?.success())
+    // To expand an alias, it must load all of it.
+    command.args(["--config", "alias.probelink-test = 'version'", "probelink-test"]);
+    Ok(command.status().context("cannot run cargo")?.success())
 }
 
 /// Tells the `cc` crate of tools for an Apple target, unless the user has.

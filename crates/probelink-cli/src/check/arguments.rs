@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Mach-O, ELF or PE images, objects or static libraries
+    /// Mach-O, ELF or PE images, objects or static libraries, or folders of them
     #[arg(required = true)]
     pub files: Vec<PathBuf>,
     /// Check only this slice of a universal file

@@ -20,7 +20,7 @@ use crate::list::objects::{ObjectProbes, is_linked};
 use crate::options::ImageFlags;
 
 /// The types that a site passes.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Passed {
     pub types: Vec<String>,
     pub keeper: Keeper,
@@ -35,6 +35,28 @@ pub struct Contents {
 }
 
 impl Contents {
+    pub fn empty() -> Self {
+        Self { probes: BTreeMap::new(), has_pseudo_probes: false, system: System::Elf }
+    }
+
+    pub fn count_of_probes(&self) -> usize {
+        self.probes.values().map(BTreeMap::len).sum()
+    }
+
+    /// Adds the probes of another file.
+    pub fn include(&mut self, other: &Self) {
+        if self.probes.is_empty() {
+            self.system = other.system;
+        }
+        self.has_pseudo_probes |= other.has_pseudo_probes;
+        for (provider, probes) in &other.probes {
+            let own = self.probes.entry(provider.clone()).or_default();
+            for (probe, passed) in probes {
+                own.entry(probe.clone()).or_default().extend(passed.iter().cloned());
+            }
+        }
+    }
+
     fn add(&mut self, provider: &str, probe: &str, kind: SiteKind, passed: Passed) {
         let of_provider = self.probes.entry(provider.to_owned()).or_default();
         let of_probe = of_provider.entry(display_name(probe)).or_default();
@@ -58,7 +80,7 @@ pub fn inspect(
 ) -> Result<Contents> {
     let is_macho = FileKind::of(bytes) == FileKind::MachO;
     let system = if is_macho { System::Apple } else { System::Elf };
-    let mut contents = Contents { probes: BTreeMap::new(), has_pseudo_probes: false, system };
+    let mut contents = Contents { system, ..Contents::empty() };
     let flags = ImageFlags {
         arch: outcome.arch.clone().or(arguments.arch.clone()),
         profile_dir: arguments.profile_dir.clone(),
@@ -79,7 +101,7 @@ pub fn inspect(
             inspect_object(&member, &mut contents, outcome)?;
         }
     }
-    outcome.counts.probes = contents.probes.values().map(BTreeMap::len).sum();
+    outcome.counts.probes = contents.count_of_probes();
     Ok(contents)
 }
 

@@ -1,18 +1,20 @@
 //! `probelink check`
 
 mod arguments;
+mod folder;
 mod inspect;
 mod outcome;
 mod requirements;
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 pub use arguments::Arguments;
-use inspect::inspect;
-use outcome::{Finding, Outcome, Severity, kinds};
+use inspect::{Contents, inspect};
+use outcome::{FileType, Finding, Outcome, Severity, kinds};
 use probelink_files::Files;
 use probelink_query::file_of_bundle;
 use requirements::Requirements;
@@ -27,19 +29,74 @@ fn unreadable(path: &Path, arch: Option<String>, error: anyhow::Error) -> Outcom
     outcome
 }
 
-/// One outcome for each slice.
-fn check_file(arguments: &Arguments, requirements: &Requirements, path: &Path) -> Result<Vec<Outcome>> {
+/// A thin file or a slice, judged by itself.
+struct Inspected {
+    outcome: Outcome,
+    /// None if it cannot be read.
+    contents: Option<Contents>,
+}
+
+fn inspect_slices(arguments: &Arguments, path: &Path) -> Result<Vec<Inspected>> {
     let files = Files::default();
-    let mut outcomes = Vec::new();
+    let mut all = Vec::new();
     for (arch, bytes) in slices(path, files.map(&file_of_bundle(path))?, arguments.arch.as_deref())? {
         let mut outcome = Outcome::new(path, arch.clone());
-        match inspect(arguments, &files, path, bytes, &mut outcome) {
-            Ok(contents) => requirements.apply(&contents, &mut outcome),
-            Err(error) => outcome = unreadable(path, arch, error),
+        all.push(match inspect(arguments, &files, path, bytes, &mut outcome) {
+            Ok(contents) => Inspected { outcome, contents: Some(contents) },
+            Err(error) => Inspected { outcome: unreadable(path, arch, error), contents: None },
+        });
+    }
+    Ok(all)
+}
+
+fn inspect_file(arguments: &Arguments, path: &Path) -> Vec<Inspected> {
+    let failure = |error| vec![Inspected { outcome: unreadable(path, None, error), contents: None }];
+    inspect_slices(arguments, path).unwrap_or_else(failure)
+}
+
+/// One outcome for each slice.
+fn check_file(arguments: &Arguments, requirements: &Requirements, path: &Path) -> Vec<Outcome> {
+    let mut outcomes = Vec::new();
+    for Inspected { mut outcome, contents } in inspect_file(arguments, path) {
+        if let Some(contents) = contents {
+            requirements.apply(&contents, &mut outcome);
         }
         outcomes.push(outcome);
     }
-    Ok(outcomes)
+    outcomes
+}
+
+/// The outcomes of its files, and then its own. What is required may be in any of its files, for each architecture.
+fn check_folder(arguments: &Arguments, requirements: &Requirements, path: &Path) -> Vec<Outcome> {
+    let mut files = Vec::new();
+    for found in folder::images_and_libraries(path) {
+        match found {
+            Ok(file) => files.extend(inspect_file(arguments, &file)),
+            Err(error) => files.push(Inspected { outcome: unreadable(path, None, error), contents: None }),
+        }
+    }
+    if files.is_empty() {
+        return vec![unreadable(path, None, anyhow!("{}: it has no image or library", path.display()))];
+    }
+    let named = BTreeSet::from_iter(files.iter().filter_map(|file| file.outcome.arch.clone()));
+    let architectures = if named.is_empty() { vec![None] } else { named.into_iter().map(Some).collect() };
+
+    let mut totals = Vec::new();
+    for arch in architectures {
+        let mut total = Outcome::new(path, arch.clone());
+        total.file_type = Some(FileType::Folder);
+        let mut all = Contents::empty();
+        for file in files.iter().filter(|file| file.outcome.arch.is_none() || file.outcome.arch == arch) {
+            total.include(&file.outcome);
+            if let Some(contents) = &file.contents {
+                all.include(contents);
+            }
+        }
+        total.counts.probes = all.count_of_probes();
+        requirements.apply(&all, &mut total);
+        totals.push(total);
+    }
+    files.into_iter().map(|file| file.outcome).chain(totals).collect()
 }
 
 fn print(outcomes: &[Outcome], out: &mut Out) -> io::Result<()> {
@@ -65,8 +122,9 @@ pub fn run(arguments: &Arguments, out: &mut Out) -> Result<ExitCode> {
     match Requirements::new(arguments) {
         Ok(requirements) => {
             for path in &arguments.files {
-                let checked = check_file(arguments, &requirements, path);
-                outcomes.extend(checked.unwrap_or_else(|error| vec![unreadable(path, None, error)]));
+                // A dSYM is a folder too.
+                let check = if file_of_bundle(path).is_dir() { check_folder } else { check_file };
+                outcomes.extend(check(arguments, &requirements, path));
             }
         }
         Err((provider_file, error)) => outcomes.push(unreadable(provider_file, None, error)),

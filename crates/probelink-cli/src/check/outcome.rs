@@ -57,6 +57,7 @@ pub enum FileType {
     Object,
     Archive,
     DebugFile,
+    Folder,
 }
 
 #[derive(Serialize, Default)]
@@ -92,6 +93,16 @@ impl Outcome {
     pub fn add(&mut self, finding: Finding) {
         self.ok &= finding.severity != Severity::Error;
         self.findings.push(finding);
+    }
+
+    /// Counts a file of this folder. Its findings stay its own.
+    pub fn include(&mut self, file: &Self) {
+        self.ok &= file.ok;
+        self.counts.sites += file.counts.sites;
+        self.counts.dof_sections += file.counts.dof_sections;
+        self.counts.pseudo_probes += file.counts.pseudo_probes;
+        self.counts.unjudged_records += file.counts.unjudged_records;
+        self.counts.bitcode_objects += file.counts.bitcode_objects;
     }
 
     pub fn is_ok(&self) -> bool {

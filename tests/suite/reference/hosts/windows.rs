@@ -269,3 +269,15 @@ fn the_c_library_replays_a_mach_o_link() {
         assert!(work.read("out") == of_linux, "{name}");
     }
 }
+
+#[test]
+#[ignore = "needs reference tools"]
+fn an_output_waits_for_a_scanner_that_holds_its_file() {
+    let (windows, work) = (Windows::new(), Work::with([repository("examples/shop/shop.d")]));
+    work.run("x86_64-w64-mingw32-gcc").arg(repository("tests/c/wine_holder.c")).words("-o holder.exe").ok();
+    work.write("probelink.exe", windows.0.read("bin/probelink.exe"));
+    work.write("shop.h", "old");
+    ok(tools::wine("holder.exe").inside(work.path("")).words("shop.h probelink.exe dtrace -h -s shop.d"));
+    assert!(work.text("shop.h").contains("SHOP_ORDER_PLACED"));
+    assert_eq!(work.names(), ["holder.exe", "probelink.exe", "shop.d", "shop.h"]);
+}

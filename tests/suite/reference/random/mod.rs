@@ -2,6 +2,7 @@
 
 mod cargo;
 mod compiler;
+mod distributed;
 pub mod dtrace;
 mod firing;
 mod flags;
