@@ -29,7 +29,11 @@ fn every_spelling_of_a_sample_gives_one_profile() {
         let profile = |samples: &str, flags: &str| {
             work.write("samples", samples);
             let said = work.probelink("profile out samples -o profile").words(flags).ok();
-            assert_eq!(said, "profile: placed 30 of 40 samples (75.0%), in 1 function\n", "{}: {samples}", link.0);
+            assert_eq!(
+                said, "profile: placed 30 of 40 samples (75.0%), in 1 function\n  100.0%  entry\n",
+                "{}: {samples}",
+                link.0
+            );
             work.text("profile")
         };
         let clean = format!("# é\n{entry:#x} 30\n0xffffff8000001000 10\n");

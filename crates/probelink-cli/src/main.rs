@@ -15,6 +15,7 @@ mod names;
 mod options;
 mod output;
 mod profile;
+mod progress;
 mod query;
 mod repair;
 mod run;
@@ -85,7 +86,7 @@ enum Command {
     Symbolize(symbolize::Arguments),
     /// Ask an image about its lines, frames, files, functions and probes
     Query(query::Arguments),
-    /// Turn samples of a run into a profile for the compiler
+    /// Turn a recording of perf, samply or xctrace into a profile for the compiler
     Profile(profile::Arguments),
     /// Write the signatures of an image's probes as BTF
     Btf(btf::Arguments),

@@ -13,6 +13,7 @@ pub mod elf;
 mod empty;
 mod error;
 pub mod fat;
+mod image_id;
 mod kind;
 pub mod macho;
 pub mod pe;
@@ -23,5 +24,6 @@ pub use edits::Edits;
 #[cfg(feature = "images")]
 pub use empty::semaphores_like;
 pub use error::FormatError;
+pub use image_id::{IMAGE_ID_FILE, image_id};
 pub use kind::FileKind;
 pub use sections::joined_sections;

@@ -6,6 +6,7 @@ mod bitcode;
 mod btf;
 mod compiler;
 mod debug;
+mod demangle;
 mod differential;
 mod embedded;
 mod evidence;

@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use probelink::Streams;
-use probelink_files::{At, directory_of, os, put_in_place, write_whole};
+use probelink_files::{At, Files, directory_of, os, put_in_place, write_whole};
+use probelink_formats::{FormatError, IMAGE_ID_FILE, image_id};
 
 use crate::error::Error;
 use crate::format::{Finished, Format, SideFile};
@@ -30,6 +31,9 @@ pub(crate) fn image<'a>(
     refresh_copy_of_image(scratch, finished)?;
     side_files(format, scratch)?;
     profile(profile_directory, &finished.streams)?;
+    if let Some(directory) = profile_directory {
+        name_image_of_streams(directory, &finished.path)?;
+    }
     let output = scratch.destination();
     put_in_place(&finished.path, &output).at(&output)?;
     for warning in &mut warnings {
@@ -67,8 +71,22 @@ pub(crate) fn without_image<'a>(
 pub(crate) fn profile(directory: Option<&Path>, streams: &Streams) -> Result<(), Error> {
     let Some(directory) = directory else { return Ok(()) };
     fs::create_dir_all(directory).at(directory)?;
+    let old_id = directory.join(IMAGE_ID_FILE);
+    if old_id.exists() {
+        fs::remove_file(&old_id).at(&old_id)?;
+    }
     write_whole(&directory.join("pseudo_probes"), &streams.records)?;
     Ok(write_whole(&directory.join("pseudo_probe_descs"), &streams.descriptors)?)
+}
+
+/// Nothing in the streams says of which build they are.
+fn name_image_of_streams(directory: &Path, image: &Path) -> Result<(), Error> {
+    let files = Files::default();
+    let file = object::File::parse(files.map(image)?).map_err(FormatError::from).at(image)?;
+    if let Some(id) = image_id(&file).at(image)? {
+        write_whole(&directory.join(IMAGE_ID_FILE), (hex::encode(id) + "\n").as_bytes())?;
+    }
+    Ok(())
 }
 
 fn side_files<'a>(format: &impl Format<'a>, scratch: &Scratch) -> Result<(), Error> {

@@ -1,10 +1,12 @@
 //! Where an image's debug information is. The places and their order are llvm-symbolizer's.
 
+use std::path::Path;
+
 use object::{BinaryFormat, Object};
 use probelink_files::{directory_of, path_of};
 use probelink_formats::macho::MachO;
 
-use crate::debug::dwarf::{DebugMap, Module, SplitPlaces};
+use crate::debug::dwarf::{AlternateLink, DebugMap, Module, SplitPlaces};
 use crate::debug::paths::{by_build_id, debug_folders, dsym_bundles, files_in_dsym};
 use crate::debug::pdb::Pdb;
 use crate::debug::search::Search;
@@ -22,11 +24,27 @@ fn split_places(image: &ImageFile) -> SplitPlaces {
     SplitPlaces { package: Some(package), image_directory: directory_of(&image.path).to_owned() }
 }
 
+/// The DWARF of `file`, which is at `path`, with that of its alternate file.
+fn module_of<'a>(image: &ImageFile<'a>, file: &object::File<'a>, path: &Path) -> Fallible<Option<Module<'a>>> {
+    let Some(module) = Module::load(file, image.store, split_places(image))? else { return Ok(None) };
+    let Some(link) = AlternateLink::of(file)? else { return Ok(Some(module)) };
+    let mut search = Search { image, warnings: Vec::new() };
+    let missing = format!("some of its names are in {}, which is not found", link.path.display());
+    let alternate = search.first(link.places(path, &image.options.debug_folders), Some(missing), |_, bytes| {
+        let alternate = object::File::parse(bytes)?;
+        if !link.leads_to(&alternate)? {
+            return Err(Cause::new("its build id does not match the link to it"));
+        }
+        Module::load_any(&alternate, image.store, SplitPlaces::default())
+    });
+    Ok(Some(module.with_alternate(alternate, search.warnings)))
+}
+
 impl<'a> Search<'_, 'a> {
     pub fn run(&mut self) -> Fallible<Box<dyn Source<'a> + 'a>> {
         let _span = tracing::debug_span!("debug_info").entered();
         let Some(file) = &self.image.file else { return Ok(Box::new(Shader::open(self)?)) };
-        if let Some(module) = Module::load(file, self.image.store, split_places(self.image))? {
+        if let Some(module) = module_of(self.image, file, &self.image.path)? {
             return Ok(Box::new(module));
         }
         let found = match (&self.image.macho, file.format()) {
@@ -45,8 +63,8 @@ impl<'a> Search<'_, 'a> {
         Ok(self.pdb(file, &entry)?.and_then(|pdb| pdb.symbols()))
     }
 
-    fn dwarf_of(image: &ImageFile<'a>, file: object::File<'a>) -> Fallible<Box<dyn Source<'a> + 'a>> {
-        let module = Module::load(&file, image.store, split_places(image))?;
+    fn dwarf_of(image: &ImageFile<'a>, file: object::File<'a>, path: &Path) -> Fallible<Box<dyn Source<'a> + 'a>> {
+        let module = module_of(image, &file, path)?;
         Ok(Box::new(module.ok_or_else(|| Cause::new("it has no DWARF"))?.with_symbols_of(file)))
     }
 
@@ -55,12 +73,12 @@ impl<'a> Search<'_, 'a> {
         let bundles = dsym_bundles(&image.path, image.options.dsym.as_deref());
         let missing = image.options.dsym.as_ref().map(|path| format!("{} is no dSYM", path.display()));
         let dsym =
-            self.first(bundles.iter().flat_map(|bundle| files_in_dsym(bundle)).collect(), missing, |_, bytes| {
+            self.first(bundles.iter().flat_map(|bundle| files_in_dsym(bundle)).collect(), missing, |path, bytes| {
                 let dsym = object::File::parse(slice_for(bytes, Some(macho.cpu()))?)?;
                 if dsym.mach_uuid()? != file.mach_uuid()? {
                     return Err(Cause::new("its UUID does not match the image's"));
                 }
-                Self::dwarf_of(image, dsym)
+                Self::dwarf_of(image, dsym, path)
             });
         dsym.or_else(|| Some(Box::new(DebugMap::new(macho, &image.path, image.store)?)))
     }
@@ -77,13 +95,12 @@ impl<'a> Search<'_, 'a> {
         let image = self.image;
         let directories = &image.options.debug_folders;
         if let Some(id) = file.build_id()? {
-            let hex: String = id.iter().map(|byte| format!("{byte:02x}")).collect();
-            let found = self.first(by_build_id(&hex, directories), None, |_, bytes| {
+            let found = self.first(by_build_id(&hex::encode(id), directories), None, |path, bytes| {
                 let debug = object::File::parse(bytes)?;
                 if debug.build_id()? != Some(id) {
                     return Err(Cause::new("its build id does not match the image's"));
                 }
-                Self::dwarf_of(image, debug)
+                Self::dwarf_of(image, debug, path)
             });
             if found.is_some() {
                 return Ok(found);
@@ -99,13 +116,13 @@ impl<'a> Search<'_, 'a> {
         let inner = directory_of(&real).strip_prefix("/").unwrap_or(directory_of(&real));
         paths.extend(debug_folders(directories).iter().map(|root| root.join(inner).join(name)));
         let missing = format!("its debug information is in {}, which is not found", name.display());
-        Ok(self.first(paths, Some(missing).filter(|_| !image.options.expect_missing_debug_files), |_, bytes| {
+        Ok(self.first(paths, Some(missing).filter(|_| !image.options.expect_missing_debug_files), |path, bytes| {
             let mut sum = flate2::Crc::new();
             sum.update(bytes);
             if sum.sum() != checksum {
                 return Err(Cause::new("its checksum does not match the image's link to it"));
             }
-            Self::dwarf_of(image, object::File::parse(bytes)?)
+            Self::dwarf_of(image, object::File::parse(bytes)?, path)
         }))
     }
 }

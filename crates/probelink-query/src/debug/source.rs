@@ -27,6 +27,16 @@ pub(crate) trait Source<'a>: Send + Sync + UnwindSafe + RefUnwindSafe {
         true
     }
 
+    /// Whether it has the linkage name of each inlined function, and the line that declares each function.
+    fn has_linkage_names(&self) -> bool {
+        true
+    }
+
+    /// The file that it is in, if that is an ELF image's separate one.
+    fn separate_file(&self) -> Option<&object::File<'a>> {
+        None
+    }
+
     /// Whether its plain line table gives inlined code the line of the outermost call, and not its own.
     fn hides_inlining(&self) -> bool {
         false

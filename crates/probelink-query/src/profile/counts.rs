@@ -1,36 +1,10 @@
-//! How often each probe was passed, and where each call went. For ranges and branches the rules are llvm-profgen's.
+//! How often each instruction has run.
 
-use foldhash::{HashMap, HashSet};
-use probelink::comdat::pseudo::{Guid, ProbeKind};
-use probelink::{Address, Offset};
+use std::ops::Range;
 
-use crate::profile::blocks;
-use crate::profile::names::Names;
-use crate::profile::samples::{Edge, Hit, Readings, Samples};
-use crate::pseudo::{Function, FunctionIndex, Placed, PseudoProbes};
+use probelink::Address;
 
-/// The functions whose probes can be trusted, by address.
-struct Functions<'p>(Vec<(FunctionIndex, &'p Function)>);
-
-impl<'p> Functions<'p> {
-    fn of(probes: &'p PseudoProbes) -> Self {
-        let all = probes.functions().iter().enumerate().map(|(index, function)| (FunctionIndex(index), function));
-        let mut sorted: Vec<_> = all.filter(|(_, function)| !function.has_foreign_records).collect();
-        sorted.sort_by_key(|(_, function)| function.start);
-        Self(sorted)
-    }
-
-    /// Several, if they are folded.
-    fn at(&self, address: Address) -> impl Iterator<Item = FunctionIndex> {
-        let before = &self.0[..self.0.partition_point(|(_, function)| function.start <= address)];
-        before.iter().rev().take_while(move |(_, function)| address < function.end()).map(|(index, _)| *index)
-    }
-
-    fn samples_in(&self, hits: &[Hit]) -> u128 {
-        let inside = hits.iter().filter(|hit| self.at(hit.address).next().is_some());
-        inside.map(|hit| u128::from(hit.count)).sum()
-    }
-}
+use crate::profile::trace::{Edge, Hit, Trace};
 
 /// For each of some addresses, the sum of the counts up to it.
 struct RunningSum(Vec<(Address, u128)>);
@@ -66,120 +40,51 @@ impl RunningSum {
     }
 }
 
-struct Block {
-    start: Address,
-    count: u128,
+/// The counts of a function's basic blocks. All instructions of one run equally often.
+#[derive(Default)]
+pub(super) struct Blocks(Vec<(Address, u128)>);
+
+impl Blocks {
+    pub fn count_at(&self, address: Address) -> u128 {
+        self.0[..self.0.partition_point(|&(start, _)| start <= address)].last().map_or(0, |&(_, count)| count)
+    }
 }
 
-/// The samples at the image's own addresses.
-pub(super) struct Counts<'p> {
-    probes: &'p PseudoProbes,
+pub(super) struct Counts {
     range_starts: RunningSum,
     range_ends: RunningSum,
     hits: RunningSum,
-    pub branches: Vec<Edge>,
-    /// A range starts in them or a hit is there, so their other probes are known to be cold.
-    sampled: HashSet<FunctionIndex>,
-    /// Those, and the ones at either end of a branch.
-    reached: HashSet<FunctionIndex>,
-    /// Their source functions. Inlined code that has lost its caller counts only if it is of one of these.
-    reached_sources: HashSet<Guid>,
-    /// The counts of all ranges and hits.
-    pub total: u128,
-    /// The counts of those that start in a function with probes.
-    pub placed: u128,
 }
 
-impl<'p> Counts<'p> {
-    /// `slide` is what the loader has added to each address.
-    pub fn new(probes: &'p PseudoProbes, names: &Names, samples: &Samples, slide: Offset) -> Self {
-        let functions = Functions::of(probes);
-        let unslid = |address: Address| Address(address.0.wrapping_sub(slide.0));
-        let edges = |edges: &[Edge]| -> Vec<Edge> {
-            let counted = edges.iter().filter(|edge| edge.count > 0);
-            counted.map(|edge| Edge { from: unslid(edge.from), to: unslid(edge.to), count: edge.count }).collect()
-        };
-        let hits = |hits: &Vec<Hit>| -> Vec<Hit> {
-            let counted = hits.iter().filter(|hit| hit.count > 0);
-            counted.map(|hit| Hit { address: unslid(hit.address), count: hit.count }).collect()
-        };
-        let mut all_hits = Vec::new();
-        for Readings { as_hex, as_decimal } in &samples.hits {
-            let as_hex = hits(as_hex);
-            let is_better = |as_decimal: &Vec<Hit>| functions.samples_in(as_decimal) > functions.samples_in(&as_hex);
-            all_hits.extend(as_decimal.as_ref().map(hits).filter(is_better).unwrap_or(as_hex));
-        }
-
-        let ranges = edges(&samples.ranges);
-        let branches = edges(&samples.branches);
+impl Counts {
+    pub fn new(trace: &Trace) -> Self {
+        // A range across the load address is no range of this image.
+        let ranges = || trace.ranges.iter().filter(|range| range.from <= range.to);
         let start_of = |range: &Edge| Hit { address: range.from, count: range.count };
         let end_of = |range: &Edge| Hit { address: range.to, count: range.count };
-        let starts: Vec<Hit> = ranges.iter().map(start_of).chain(all_hits.iter().copied()).collect();
-        let sampled: HashSet<FunctionIndex> = starts.iter().flat_map(|hit| functions.at(hit.address)).collect();
-        let mut reached = sampled.clone();
-        reached.extend(branches.iter().flat_map(|branch| functions.at(branch.from).chain(functions.at(branch.to))));
-        // A range across the load address is no range of this image.
-        let whole = || ranges.iter().filter(|range| range.from <= range.to);
         Self {
-            probes,
-            range_starts: RunningSum::new(whole().map(start_of)),
-            range_ends: RunningSum::new(whole().map(end_of)),
-            hits: RunningSum::new(all_hits.into_iter()),
-            branches,
-            sampled,
-            reached_sources: reached.iter().flat_map(|index| names.sources_of(&probes.functions()[index.0])).collect(),
-            reached,
-            total: starts.iter().map(|hit| u128::from(hit.count)).sum(),
-            placed: functions.samples_in(&starts),
+            range_starts: RunningSum::new(ranges().map(start_of)),
+            range_ends: RunningSum::new(ranges().map(end_of)),
+            hits: RunningSum::new(trace.hits.iter().copied()),
         }
     }
 
-    fn is_counted(&self, placed: &Placed) -> bool {
-        let node = self.probes.node(placed.node);
-        !node.is_repeat && self.reached.contains(&node.function) && self.reached_sources.contains(&node.root)
+    /// The sum of the ranges that cover `address`.
+    pub fn of_ranges(&self, address: Address) -> u128 {
+        self.range_starts.up_to(address) - self.range_ends.before(address)
     }
 
-    /// Each probe about which the samples say something, with its count. `code` is the image, if it has its code.
-    pub fn of_probes(&self, code: Option<&object::File>) -> Vec<(&'p Placed, u128)> {
-        let mut blocks: HashMap<FunctionIndex, Vec<Block>> = HashMap::default();
-        let mut counts = Vec::new();
-        for placed in self.probes.placed().iter().filter(|placed| self.is_counted(placed)) {
-            let index = self.probes.node(placed.node).function;
-            let function = &self.probes.functions()[index.0];
-            let is_inside = placed.address < function.end();
-            let blocks = blocks.entry(index).or_insert_with(|| self.blocks_of(function, code));
-            let block = blocks[..blocks.partition_point(|block| block.start <= placed.address)].last();
-            let of_hits = block.filter(|_| is_inside).map_or(0, |block| block.count);
-            let of_ranges = self.range_starts.up_to(placed.address) - self.range_ends.before(placed.address);
-            if of_hits + of_ranges > 0 || is_inside && self.sampled.contains(&index) {
-                counts.push((placed, of_hits + of_ranges));
-            }
-        }
-        counts
+    pub fn has_ranges_in(&self, addresses: &Range<Address>) -> bool {
+        self.range_starts.before(addresses.end) > self.range_ends.before(addresses.start)
     }
 
-    /// A sampler passes over many instructions, so each block counts as its hottest one. Without hits there are none.
-    fn blocks_of(&self, function: &Function, code: Option<&object::File>) -> Vec<Block> {
-        if self.hits.before(function.end()) == self.hits.before(function.start) {
-            return Vec::new();
-        }
-        let inside = self.probes.placed_from(function.start).take_while(|placed| placed.address < function.end());
-        let of_blocks = inside.filter(|placed| placed.probe.kind == ProbeKind::Block);
-        let starts = blocks::starts(code, function, &Vec::from_iter(of_blocks.map(|placed| placed.address)));
-        let ends = starts.iter().copied().skip(1).chain([function.end()]);
-        starts
-            .iter()
-            .zip(ends)
-            .map(|(&start, end)| Block { start, count: self.hits.highest_between(start, end) })
-            .collect()
+    pub fn has_hits_in(&self, addresses: &Range<Address>) -> bool {
+        self.hits.before(addresses.end) > self.hits.before(addresses.start)
     }
 
-    /// The probe of the call at `address`: one for each function that is folded there.
-    pub fn calls_at(&self, address: Address) -> Vec<&'p Placed> {
-        let mut functions = HashSet::default();
-        let calls = self.probes.placed_at(address).filter(|placed| placed.probe.kind != ProbeKind::Block);
-        calls
-            .filter(|placed| self.is_counted(placed) && functions.insert(self.probes.node(placed.node).function))
-            .collect()
+    /// A sampler passes over many instructions, so each block counts as its hottest one. The last ends at `end`.
+    pub fn of_blocks(&self, starts: &[Address], end: Address) -> Blocks {
+        let ends = starts.iter().copied().skip(1).chain([end]);
+        Blocks(starts.iter().zip(ends).map(|(&start, end)| (start, self.hits.highest_between(start, end))).collect())
     }
 }

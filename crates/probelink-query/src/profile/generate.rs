@@ -1,27 +1,33 @@
 //! One whole conversion.
 
-use object::{BinaryFormat, Object, ObjectSegment};
-use probelink::{Address, Offset};
+use object::Object;
+use probelink::Address;
 
-use crate::debug_file::is_debug_file;
 use crate::error::{Cause, Error, Fallible};
 use crate::image::Image;
 use crate::load::Loaded;
+use crate::profile::code::Code;
 use crate::profile::counts::Counts;
-use crate::profile::names::Names;
+use crate::profile::coverage::HotFunction;
+use crate::profile::draft::{Draft, Sampled};
+use crate::profile::placing::Placer;
 use crate::profile::samples::Samples;
-use crate::profile::tree::{Tree, narrow};
+use crate::profile::tree::narrow;
+use crate::profile::{by_lines, by_probes};
 use crate::pseudo::PseudoProbes;
+
+/// With fewer samples than this, a profile is mostly noise, and can make a program slower.
+const FEW_SAMPLES: u128 = 1000;
 
 /// How the samples were taken. Start from `Options::default()`.
 #[derive(Debug, Clone, Copy, Default)]
 #[non_exhaustive]
 pub struct Options {
-    /// Where the image's first byte was in the process, if not where the linker put it.
+    /// Where the image's first byte was in the process, if not where the linker put it. Only samples as text need it.
     pub load_address: Option<Address>,
 }
 
-/// A probe-based profile, and how much of the samples is in it.
+/// A profile, and how much of the samples is in it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Profile {
@@ -29,15 +35,19 @@ pub struct Profile {
     pub text: String,
     /// The number of functions in it, without inlined ones.
     pub functions: usize,
-    /// The counts of all ranges and single addresses.
+    /// The counts of all ranges and single addresses, also of other programs.
     pub samples: u64,
-    /// The counts of those that start in a function with pseudo probes. It is never 0.
+    /// The counts of those that start in a function of the profile. It is never 0.
     pub placed_samples: u64,
+    /// The few functions with the most samples, hottest first.
+    pub hottest: Vec<HotFunction>,
     /// What is left out or may be stale. None names the image, and [`Image::warnings`] may have more.
     pub warnings: Vec<String>,
 }
 
-/// Counts the samples at the image's pseudo probes. It fails if no sample is in a function that has any.
+/// Counts the samples at the image's pseudo probes, or if it has none, at its lines.
+///
+/// It fails if they are of another build or do not fit the code, and if the profile would lack hot code.
 pub fn generate(image: &Image, samples: &Samples, options: Options) -> Result<Profile, Error> {
     let probes = image.pseudo_probes()?;
     image.ask(|loaded| convert(loaded, probes, samples, options))
@@ -47,87 +57,40 @@ fn convert(image: &Loaded, probes: &PseudoProbes, samples: &Samples, options: Op
     let Some(file) = image.file.as_ref().filter(|file| file.kind() != object::ObjectKind::Relocatable) else {
         return Err(Cause::new("not a linked Mach-O, ELF or PE image"));
     };
-    if probes.placed().is_empty() {
-        return Err(without_probes(file, probes));
+    let has_probes = !probes.placed().is_empty();
+    if !has_probes && probes.unplaced_records() > 0 {
+        return Err(Cause::new(
+            "no symbol says where its pseudo probes are; use the image before stripping, or its dSYM, debug file or PDB",
+        ));
     }
-    let base = linked_address(image, file);
-    let slide = options.load_address.map_or(Offset(0), |loaded| Offset(loaded.0.wrapping_sub(base.0)));
-    let names = Names::new(file, image.symbols(), probes);
-    let counts = Counts::new(probes, &names, samples, slide);
-
-    let mut tree = Tree::new(probes);
-    for (probe, count) in counts.of_probes(Some(file).filter(|_| !is_debug_file(image.bytes))) {
-        tree.add_count(probe, count);
-    }
-    for branch in &counts.branches {
-        if let Some(callee) = names.at(branch.to) {
-            for call in counts.calls_at(branch.from) {
-                tree.add_call(call, callee, branch.count.into());
-            }
-        }
-    }
+    let code = &Code::of(image, file)?;
+    let placed = Placer { image, file, code, load_address: options.load_address }.place(samples)?;
+    let sampled = Sampled { image, file, code, trace: &placed.trace, counts: Counts::new(&placed.trace) };
+    let Draft { mut tree, coverage, warnings } =
+        if has_probes { by_probes::draft(&sampled, probes)? } else { by_lines::draft(&sampled)? };
     tree.sum_totals();
 
-    let warnings = warnings(probes, &tree);
-    if counts.total == 0 {
-        return Err(Cause::new("there are no samples"));
-    }
-    let functions = tree.function_count();
-    if counts.placed == 0 || functions == 0 {
-        let hint = format!("it is linked at {base}, so if it ran elsewhere, give its load address");
-        let reason = if warnings.is_empty() { hint } else { warnings.join("; ") };
-        return Err(Cause(format!("none of the {} samples can be placed: {reason}", counts.total)));
+    let mut warnings = [placed.warnings, warnings, coverage.judge()?].concat();
+    if coverage.placed() == 0 || tree.has_only_zeros() {
+        let reason =
+            "its samples are at no pseudo probe or line, so the profile would have only zeros; record for longer";
+        return Err(Cause([&[reason.to_owned()], &warnings[..]].concat().join("; ")));
     }
     if let Some(name) = tree.unwritable_name() {
         return Err(Cause(format!("a text profile cannot hold the function name {name:?}")));
     }
-    Ok(Profile {
-        text: tree.to_string(),
-        functions,
-        samples: narrow(counts.total),
-        placed_samples: narrow(counts.placed),
-        warnings,
-    })
-}
-
-/// The address that the linker gave to the image's first byte.
-fn linked_address(image: &Loaded, file: &object::File) -> Address {
-    match file.segments().next() {
-        Some(first) if file.format() == BinaryFormat::Elf => {
-            Address(first.address().wrapping_sub(first.file_range().0))
-        }
-        _ => image.base(),
-    }
-}
-
-fn without_probes(file: &object::File, probes: &PseudoProbes) -> Cause {
-    Cause::new(if probes.unplaced_records() > 0 {
-        "no symbol says where its pseudo probes are; use the image before stripping, or its dSYM, debug file or PDB"
-    } else if file.format() == BinaryFormat::MachO {
-        "it has no pseudo probes, nor has a dSYM of it; compile with -fpseudo-probe-for-profiling and clang 23 or later"
-    } else {
-        "it has no pseudo probes; compile with -fpseudo-probe-for-profiling"
-    })
-}
-
-fn warnings(probes: &PseudoProbes, tree: &Tree) -> Vec<String> {
-    const CURE: &str = "link through probelink";
-    let mut warnings = Vec::new();
-    let foreign: Vec<_> = probes.functions().iter().filter(|function| function.has_foreign_records).collect();
-    if let Some(first) = foreign.first() {
+    if coverage.placed() < FEW_SAMPLES {
+        let count = coverage.placed();
         warnings.push(format!(
-            "functions left out, since they have records of another copy or build: {}, such as {}; {CURE}",
-            foreign.len(),
-            first.symbol
+            "{count} samples are too few to help, and may make it slower; record at least {FEW_SAMPLES}"
         ));
     }
-    if let Some(first) = tree.undescribed.first() {
-        let count = tree.undescribed.len();
-        warnings.push(format!("functions left out, since they have no descriptor: {count}, such as {first}; {CURE}"));
-    }
-    if let Some(first) = tree.with_two_hashes.first() {
-        let count = tree.with_two_hashes.len();
-        warnings.push(format!("functions with two hashes, one of which will be stale: {count}, such as {first}"));
-    }
-    warnings
+    Ok(Profile {
+        text: tree.to_string(),
+        functions: tree.function_count(),
+        samples: narrow(placed.total),
+        placed_samples: narrow(coverage.placed()),
+        hottest: coverage.hottest(),
+        warnings,
+    })
 }

@@ -1,5 +1,7 @@
 //! From samples to the text profile that `clang -fprofile-sample-use` and llvm-profdata read.
 //!
+//! The crate `probelink-recordings` adds the files of perf, samply and xctrace to [`Samples`].
+//!
 //! ```no_run
 //! use probelink_query::profile::{self, Options, Samples};
 //! use probelink_query::{Image, OpenOptions};
@@ -12,12 +14,34 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod blocks;
-mod counts;
+// To follow a conversion, start at `generate`.
 mod generate;
-mod names;
+
+// Samples as they come.
+mod recording;
 mod samples;
+mod text;
+mod trace;
+
+// Holding them against the image.
+mod code;
+mod fit;
+mod identity;
+mod instructions;
+mod placing;
+
+// Counting them.
+mod by_lines;
+mod by_probes;
+mod counts;
+mod coverage;
+mod discriminator;
+mod draft;
+mod names;
 mod tree;
 
+pub use coverage::HotFunction;
 pub use generate::{Options, Profile, generate};
-pub use samples::{SampleError, Samples};
+pub use recording::{Binary, Profiler, Recording};
+pub use samples::Samples;
+pub use text::SampleError;

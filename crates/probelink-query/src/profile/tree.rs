@@ -2,65 +2,90 @@
 //!
 //! ```text
 //! main:1210:10            name, total, and entries
-//!  1: 10                  probe, count
-//!  4: 200 left:150 right:50     a call, with its targets
+//!  1: 10                  place, count
+//!  4.2: 200 left:150 right:50     a call, with its targets
 //!  5: clamp:1000          an inlined call, with its total
 //!   1: 1000
-//!   !CFGChecksum: 4294967295
+//!   !CFGChecksum: 4294967295     only with pseudo probes
 //!  !CFGChecksum: 281547593931412
 //! ```
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
+use std::ops::{Index, IndexMut};
 
-use foldhash::HashMap;
-use probelink::comdat::pseudo::{Guid, ProbeIndex};
-
-use crate::pseudo::{NodeIndex, Placed, PseudoProbes};
-
-const ENTRY: ProbeIndex = ProbeIndex(1);
-/// The call of an inlined function that had no probe. The function then stands by itself.
-const UNKNOWN_CALL: ProbeIndex = ProbeIndex(0);
 /// Every file has its own functions of these names, so no profile can tell them apart.
 const AMBIGUOUS_NAMES: [&str; 2] = ["__cxx_global_var_init", "__tls_init"];
 
 #[derive(Clone, Copy)]
-struct BodyIndex(usize);
+pub(super) struct BodyIndex(usize);
 
+/// A pseudo probe's number, or a line's distance from the declaration of its function.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Place {
-    index: ProbeIndex,
-    discriminator: u64,
+pub(super) struct Place {
+    pub number: u64,
+    pub discriminator: u64,
+}
+
+impl Display for Place {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self.discriminator {
+            0 => write!(f, "{}", self.number),
+            discriminator => write!(f, "{}.{discriminator}", self.number),
+        }
+    }
 }
 
 #[derive(Default)]
-struct Line<'p> {
-    count: u128,
-    targets: BTreeMap<&'p str, u128>,
+pub(super) struct Line {
+    pub count: u128,
+    targets: BTreeMap<String, u128>,
 }
 
 /// A function by itself, or inlined at one call.
-struct Body<'p> {
-    name: &'p str,
-    hash: u64,
+#[derive(Default)]
+pub(super) struct Body {
+    name: String,
+    /// That of its control flow, which pseudo probes have.
+    pub hash: Option<u64>,
     caller: Option<BodyIndex>,
-    total: u128,
-    entries: u128,
-    lines: BTreeMap<Place, Line<'p>>,
-    inlined: BTreeMap<(ProbeIndex, &'p str), BodyIndex>,
+    /// Until the [totals are summed](Tree::sum_totals), it lacks what it has inlined.
+    pub total: u128,
+    pub entries: u128,
+    lines: BTreeMap<Place, Line>,
+    inlined: BTreeMap<Place, BTreeMap<String, BodyIndex>>,
 }
 
-pub(super) struct Tree<'p> {
-    probes: &'p PseudoProbes,
+impl Body {
+    pub fn line(&mut self, place: Place) -> &mut Line {
+        self.lines.entry(place).or_default()
+    }
+
+    pub fn add_call(&mut self, place: Place, target: &str, count: u64) {
+        *self.line(place).targets.entry(target.to_owned()).or_default() += u128::from(count);
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Tree {
     /// Callers come before what they have inlined.
-    bodies: Vec<Body<'p>>,
-    functions: BTreeMap<&'p str, BodyIndex>,
-    by_node: HashMap<NodeIndex, Option<BodyIndex>>,
-    /// Functions that are left out for lack of a descriptor.
-    pub undescribed: BTreeSet<Guid>,
-    /// Functions that have descriptors with two hashes.
-    pub with_two_hashes: BTreeSet<&'p str>,
+    bodies: Vec<Body>,
+    functions: BTreeMap<String, BodyIndex>,
+}
+
+impl Index<BodyIndex> for Tree {
+    type Output = Body;
+
+    fn index(&self, index: BodyIndex) -> &Body {
+        &self.bodies[index.0]
+    }
+}
+
+impl IndexMut<BodyIndex> for Tree {
+    fn index_mut(&mut self, index: BodyIndex) -> &mut Body {
+        &mut self.bodies[index.0]
+    }
 }
 
 /// LLVM reads counts of 64 bits.
@@ -68,94 +93,39 @@ pub(super) fn narrow(count: u128) -> u64 {
     count.try_into().unwrap_or(u64::MAX)
 }
 
-fn is_ambiguous(name: &str) -> bool {
+pub(super) fn is_ambiguous(name: &str) -> bool {
     AMBIGUOUS_NAMES.iter().any(|start| name.starts_with(start))
 }
 
-impl<'p> Tree<'p> {
-    pub fn new(probes: &'p PseudoProbes) -> Self {
-        Self {
-            probes,
-            bodies: Vec::new(),
-            functions: BTreeMap::new(),
-            by_node: HashMap::default(),
-            undescribed: BTreeSet::new(),
-            with_two_hashes: BTreeSet::new(),
-        }
-    }
-
-    fn body(&mut self, node: NodeIndex) -> Option<BodyIndex> {
-        if let Some(&known) = self.by_node.get(&node) {
+impl Tree {
+    /// Finds or adds the function `name`: by itself, or inlined at a place of a caller.
+    pub fn body(&mut self, call: Option<(BodyIndex, Place)>, name: &str) -> BodyIndex {
+        let next = BodyIndex(self.bodies.len());
+        let by_name = match call {
+            Some((caller, place)) => self.bodies[caller.0].inlined.entry(place).or_default(),
+            None => &mut self.functions,
+        };
+        if let Some(&known) = by_name.get(name) {
             return known;
         }
-        let body = self.find_or_add(node);
-        self.by_node.insert(node, body);
-        body
-    }
-
-    fn find_or_add(&mut self, node: NodeIndex) -> Option<BodyIndex> {
-        let node = self.probes.node(node);
-        let Some(described) = self.probes.described(node.guid) else {
-            self.undescribed.insert(node.guid);
-            return None;
-        };
-        let name = described.name.as_str();
-        if described.has_other_hash && !is_ambiguous(name) {
-            self.with_two_hashes.insert(name);
-        }
-        let call = match node.caller {
-            Some((caller, site)) if site != UNKNOWN_CALL => Some((self.body(caller)?, site)),
-            _ => None,
-        };
-        let next = BodyIndex(self.bodies.len());
-        let found = *match call {
-            Some((caller, site)) => self.bodies[caller.0].inlined.entry((site, name)).or_insert(next),
-            None => self.functions.entry(name).or_insert(next),
-        };
-        if found.0 == next.0 {
-            self.bodies.push(Body {
-                name,
-                hash: described.hash,
-                caller: call.map(|(caller, _)| caller),
-                total: 0,
-                entries: 0,
-                lines: BTreeMap::new(),
-                inlined: BTreeMap::new(),
-            });
-        }
-        Some(found)
-    }
-
-    pub fn add_count(&mut self, placed: &Placed, count: u128) {
-        let Some(index) = self.body(placed.node) else { return };
-        let body = &mut self.bodies[index.0];
-        let place = Place { index: placed.probe.index, discriminator: placed.probe.discriminator };
-        body.lines.entry(place).or_default().count += count;
-        body.total += count;
-        if place.index == ENTRY {
-            body.entries += count;
-        }
-    }
-
-    pub fn add_call(&mut self, placed: &Placed, target: &'p str, count: u128) {
-        let Some(index) = self.body(placed.node) else { return };
-        let line = self.bodies[index.0].lines.entry(Place { index: placed.probe.index, discriminator: 0 }).or_default();
-        *line.targets.entry(target).or_default() += count;
+        by_name.insert(name.to_owned(), next);
+        self.bodies.push(Body { name: name.to_owned(), caller: call.map(|(caller, _)| caller), ..Body::default() });
+        next
     }
 
     /// Adds the total of each inlined function to those of its callers. It is the last change.
     pub fn sum_totals(&mut self) {
         for index in (0..self.bodies.len()).rev() {
             if let Some(caller) = self.bodies[index].caller {
-                self.bodies[caller.0].total += self.bodies[index].total;
+                self[caller].total += self.bodies[index].total;
             }
         }
     }
 
     /// The functions of the text, hottest first.
-    fn shown(&self) -> Vec<&Body<'p>> {
-        let bodies = self.functions.values().map(|index| &self.bodies[index.0]);
-        let mut shown: Vec<&Body> = bodies.filter(|body| !is_ambiguous(body.name)).collect();
+    fn shown(&self) -> Vec<&Body> {
+        let bodies = self.functions.values().map(|&index| &self[index]);
+        let mut shown: Vec<&Body> = bodies.filter(|body| !is_ambiguous(&body.name)).collect();
         shown.sort_by_key(|body| Reverse(body.total));
         shown
     }
@@ -164,23 +134,23 @@ impl<'p> Tree<'p> {
         self.shown().len()
     }
 
+    pub fn has_only_zeros(&self) -> bool {
+        self.shown().iter().all(|body| body.total == 0)
+    }
+
     /// A name that would be read as something else, since the format cannot quote.
-    pub fn unwritable_name(&self) -> Option<&'p str> {
+    pub fn unwritable_name(&self) -> Option<&String> {
         let targets = self.bodies.iter().flat_map(|body| body.lines.values()).flat_map(|line| line.targets.keys());
-        let mut names = self.bodies.iter().map(|body| body.name).chain(targets.copied());
+        let mut names = self.bodies.iter().map(|body| &body.name).chain(targets);
         names.find(|name| name.is_empty() || name.contains(['\n', '\r', '\0']) || name.starts_with([' ', '#', '[']))
     }
 
     fn write_body(&self, f: &mut Formatter<'_>, body: &Body, depth: usize) -> fmt::Result {
         let indent = " ".repeat(depth);
         for (place, line) in &body.lines {
-            write!(f, "{indent}{}", place.index.0)?;
-            if place.discriminator != 0 {
-                write!(f, ".{}", place.discriminator)?;
-            }
             // Branch records may see a call and miss the code before it. llvm-profgen mends that in outermost functions.
             let calls = if body.caller.is_none() { line.targets.values().sum() } else { 0 };
-            write!(f, ": {}", narrow(line.count.max(calls)))?;
+            write!(f, "{indent}{place}: {}", narrow(line.count.max(calls)))?;
             let mut targets: Vec<_> = line.targets.iter().collect();
             targets.sort_by_key(|(_, count)| Reverse(**count));
             for (name, count) in targets {
@@ -188,16 +158,17 @@ impl<'p> Tree<'p> {
             }
             writeln!(f)?;
         }
-        for ((site, name), index) in body.inlined.iter().filter(|((_, name), _)| !is_ambiguous(name)) {
-            let inlined = &self.bodies[index.0];
-            writeln!(f, "{indent}{}: {name}:{}", site.0, narrow(inlined.total))?;
-            self.write_body(f, inlined, depth + 1)?;
+        for (place, by_name) in &body.inlined {
+            for (name, &index) in by_name.iter().filter(|(name, _)| !is_ambiguous(name)) {
+                writeln!(f, "{indent}{place}: {name}:{}", narrow(self[index].total))?;
+                self.write_body(f, &self[index], depth + 1)?;
+            }
         }
-        writeln!(f, "{indent}!CFGChecksum: {}", body.hash)
+        body.hash.map_or(Ok(()), |hash| writeln!(f, "{indent}!CFGChecksum: {hash}"))
     }
 }
 
-impl Display for Tree<'_> {
+impl Display for Tree {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         for body in self.shown() {
             writeln!(f, "{}:{}:{}", body.name, narrow(body.total), narrow(body.entries))?;

@@ -1,4 +1,4 @@
-//! Where an image's two streams are: in the image, or in the two files that dsymutil and `--profile-dir` write.
+//! Where an image's two streams are: in the image, in its debug file, or in the two files that dsymutil and `--profile-dir` write.
 
 use std::borrow::Cow;
 use std::path::Path;
@@ -6,12 +6,13 @@ use std::path::Path;
 use object::{BinaryFormat, Object};
 use probelink::comdat::pseudo::{ByteOrder, StreamError};
 use probelink::section_names::{DESCRIPTORS, MACHO_DESCRIPTORS, MACHO_RECORDS, RECORDS};
-use probelink_formats::joined_sections;
 use probelink_formats::macho::MachO;
+use probelink_formats::{IMAGE_ID_FILE, image_id, joined_sections};
 
 use crate::debug::paths::{dsym_bundles, files_in_dsym};
 use crate::error::{Cause, Fallible};
 use crate::image_file::ImageFile;
+use crate::load::Loaded;
 use crate::store::slice_for;
 
 const IN_DSYM: &str = "Contents/Resources/Profiling";
@@ -37,11 +38,13 @@ impl<'a> Streams<'a> {
         })
     }
 
-    /// Those of the directory that the user has named, else the image's own, else its dSYM's.
-    pub fn find(image: &ImageFile<'a>, file: &object::File<'a>) -> Fallible<Option<Self>> {
+    /// Those of the directory that the user has named, else the image's own, else its debug file's or its dSYM's.
+    pub fn find(image: &Loaded<'a>, file: &object::File<'a>) -> Fallible<Option<Self>> {
         if let Some(directory) = &image.options.profile_dir {
             let found = Self::in_directory(image, file, directory)?;
-            return found.map(Some).ok_or_else(|| Cause(format!("{} has no file pseudo_probes", directory.display())));
+            let found = found.ok_or_else(|| Cause(format!("{} has no file pseudo_probes", directory.display())))?;
+            found.require_link_of(image, file, directory)?;
+            return Ok(Some(found));
         }
         // A dSYM has the headers of the image's sections, and none of their bytes.
         if !image.macho.as_ref().is_some_and(MachO::is_dsym) {
@@ -50,7 +53,7 @@ impl<'a> Streams<'a> {
                 return Ok(Some(own));
             }
         }
-        let Some(macho) = &image.macho else { return Ok(None) };
+        let Some(macho) = &image.macho else { return Self::in_debug_file(image, file) };
         for bundle in dsym_bundles(&image.path, image.options.dsym.as_deref()) {
             if let Some(found) = Self::in_directory(image, file, &bundle.join(IN_DSYM))? {
                 require_same_build(image, file, macho, &bundle)?;
@@ -58,6 +61,35 @@ impl<'a> Streams<'a> {
             }
         }
         Ok(None)
+    }
+
+    fn in_debug_file(image: &Loaded<'a>, file: &object::File<'a>) -> Fallible<Option<Self>> {
+        let is_stripped = file.format() == BinaryFormat::Elf && file.section_by_name(".debug_info").is_none();
+        match is_stripped.then(|| image.debug()).transpose()?.and_then(|debug| debug.separate_file()) {
+            Some(separate) => Ok(Some(Self::inside(separate)?).filter(|streams| !streams.records.is_empty())),
+            None => Ok(None),
+        }
+    }
+
+    /// Fails if these streams, from `directory`, are shown to be of another link.
+    fn require_link_of(&self, image: &ImageFile<'a>, file: &object::File<'a>, directory: &Path) -> Fallible<()> {
+        let path = directory.join(IMAGE_ID_FILE);
+        let is_of_image = if path.exists() {
+            let recorded = image.store.files.map(&path)?.trim_ascii();
+            image_id(file)?.is_some_and(|id| hex::encode(id).as_bytes() == recorded)
+        } else if image.macho.as_ref().is_some_and(MachO::is_dsym) {
+            true
+        } else {
+            let own = Self::inside(file)?;
+            own.records.is_empty() || own.records == self.records
+        };
+        if !is_of_image {
+            return Err(Cause(format!(
+                "{} is of another link; give the --profile-dir of this one",
+                directory.display()
+            )));
+        }
+        Ok(())
     }
 
     /// For a universal file, each name ends in its slice's.

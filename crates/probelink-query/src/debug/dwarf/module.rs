@@ -42,6 +42,10 @@ pub(crate) struct Module<'a> {
     skeletons: OnceLock<Fallible<HashMap<gimli::DwoId, usize>>>,
     /// The file that it is in, if that is not the image.
     separate_file: Option<object::File<'a>>,
+    /// That of the [alternate file](crate::debug::dwarf::alternate).
+    alternate: Option<Box<Self>>,
+    /// Why there is none, though it needs one.
+    lack_of_alternate: Vec<String>,
 }
 
 fn section_data<'a>(
@@ -64,6 +68,11 @@ fn section_data<'a>(
 impl<'a> Module<'a> {
     /// The DWARF of `file`, if it has any.
     pub fn load(file: &object::File<'a>, store: &'a Store, places: SplitPlaces) -> Fallible<Option<Self>> {
+        Ok(Some(Self::load_any(file, store, places)?).filter(|module| !module.units.is_empty()))
+    }
+
+    /// Also that of a file with only strings.
+    pub fn load_any(file: &object::File<'a>, store: &'a Store, places: SplitPlaces) -> Fallible<Self> {
         let layout = ObjectLayout::of(file);
         let mut dwarf = gimli::Dwarf::load(|id| {
             section_data(file, &layout, id, store).map(|bytes| EndianSlice::new(bytes, endian_of(file)))
@@ -78,7 +87,7 @@ impl<'a> Module<'a> {
             let start = layout.section_address(&section);
             start..start.saturating_add(section.size())
         };
-        let module = Self {
+        Ok(Self {
             dwarf: Arc::new(dwarf),
             contexts: Mutex::default(),
             units,
@@ -87,8 +96,17 @@ impl<'a> Module<'a> {
             split_files: SplitFiles::new(store, places),
             skeletons: OnceLock::new(),
             separate_file: None,
-        };
-        Ok(Some(module).filter(|module| !module.units.is_empty()))
+            alternate: None,
+            lack_of_alternate: Vec::new(),
+        })
+    }
+
+    /// It must come before any query. `warnings` say why there is no `alternate`.
+    pub fn with_alternate(mut self, alternate: Option<Self>, warnings: Vec<String>) -> Self {
+        if let Some(dwarf) = Arc::get_mut(&mut self.dwarf) {
+            dwarf.sup = alternate.as_ref().map(|alternate| Arc::clone(&alternate.dwarf));
+        }
+        Self { alternate: alternate.map(Box::new), lack_of_alternate: warnings, ..self }
     }
 
     pub fn with_symbols_of(self, file: object::File<'a>) -> Self {
@@ -184,14 +202,15 @@ impl<'a> Module<'a> {
     pub(super) fn declared<'s>(&'s self, mut lazy: &'s LazyUnit<'a>, mut offset: UnitOffset) -> Fallible<Declaration> {
         let mut declared = Declaration::default();
         let mut line = None;
+        let mut module = self;
         for _ in 0..MAX_REFERENCES {
-            let unit = self.entries(lazy)?;
+            let unit = module.entries(lazy)?;
             let entry = unit.entry(offset)?;
             line = line.or(entry.attr_value(gimli::DW_AT_decl_line).and_then(|value| value.udata_value()));
             if declared.location.is_none()
                 && let Some(AttributeValue::FileIndex(index)) = entry.attr_value(gimli::DW_AT_decl_file)
             {
-                declared.location = self.lines(lazy)?.location(index, 0);
+                declared.location = module.lines(lazy)?.location(index, 0);
             }
             if declared.name.is_none()
                 && let Some(name) = entry.attr_value(gimli::DW_AT_name)
@@ -201,8 +220,16 @@ impl<'a> Module<'a> {
             match entry.attr_value(gimli::DW_AT_abstract_origin).or(entry.attr_value(gimli::DW_AT_specification)) {
                 Some(AttributeValue::UnitRef(next)) => offset = next,
                 Some(AttributeValue::DebugInfoRef(DebugInfoOffset(next)))
-                    if let Some(other) = self.unit_at(next).filter(|_| unit.dwo_id.is_none()) =>
+                    if let Some(other) = module.unit_at(next).filter(|_| unit.dwo_id.is_none()) =>
                 {
+                    lazy = other;
+                    offset = UnitOffset(next - other.header.offset().0);
+                }
+                Some(AttributeValue::DebugInfoRefSup(DebugInfoOffset(next)))
+                    if let Some(alternate) = &module.alternate
+                        && let Some(other) = alternate.unit_at(next) =>
+                {
+                    module = alternate;
                     lazy = other;
                     offset = UnitOffset(next - other.header.offset().0);
                 }
@@ -325,8 +352,14 @@ impl<'a> Source<'a> for Module<'a> {
         self.separate_file.as_ref().map(Symbols::new)
     }
 
+    fn separate_file(&self) -> Option<&object::File<'a>> {
+        self.separate_file.as_ref()
+    }
+
     fn warnings(&self) -> Vec<String> {
         let causes = self.units.iter().filter_map(|lazy| lazy.split.get()?.as_ref().err());
-        causes.map(|cause| format!("a unit's split DWARF is not used, so its code has no lines: {}", cause.0)).collect()
+        let of_units =
+            causes.map(|cause| format!("a unit's split DWARF is not used, so its code has no lines: {}", cause.0));
+        self.lack_of_alternate.iter().cloned().chain(of_units).collect()
     }
 }

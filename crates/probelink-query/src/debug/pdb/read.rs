@@ -2,14 +2,14 @@
 
 use foldhash::HashMap;
 use pdb2::{
-    AddressMap, FallibleIterator, FileIndex, InlineSiteSymbol, LineInfo, LineProgram, ModuleInfo,
+    AddressMap, BinaryAnnotation, FallibleIterator, FileIndex, InlineSiteSymbol, LineInfo, LineProgram, ModuleInfo,
     PdbInternalSectionOffset, ProcedureSymbol, StringRef, StringTable, SymbolData, SymbolIndex,
 };
 use probelink::{Address, Offset};
 
 use crate::debug::msf;
 use crate::debug::pdb::names::InlineeNames;
-use crate::debug::pdb::tables::{Pdb, Procedure, Span};
+use crate::debug::pdb::tables::{InlinedCall, Pdb, Procedure, Span};
 use crate::error::{Cause, Fallible};
 use crate::store::Store;
 
@@ -37,6 +37,23 @@ struct Module<'m> {
     inlinees: HashMap<pdb2::IdIndex, pdb2::Inlinee<'m>>,
     /// All its lines, by address.
     lines: Vec<(Address, LineInfo)>,
+}
+
+/// How far the first line of an inlined call is from the declaration of its function, which the crate keeps to itself.
+fn distance_to_first_line(call: &InlineSiteSymbol) -> Fallible<i32> {
+    let mut distance: i32 = 0;
+    let mut annotations = call.annotations.iter();
+    while let Some(annotation) = annotations.next()? {
+        if let BinaryAnnotation::ChangeLineOffset(lines) | BinaryAnnotation::ChangeCodeOffsetAndLineOffset(_, lines) =
+            annotation
+        {
+            distance = distance.wrapping_add(lines);
+        }
+        if annotation.emits_line_info() {
+            break;
+        }
+    }
+    Ok(distance)
 }
 
 impl<'a> Pdb<'a> {
@@ -234,7 +251,9 @@ impl<'a> Reader<'_, 'a> {
                 spans.push(Span { call: Some(self.tables.calls.len()), ..span });
             }
         }
-        self.tables.calls.push(self.names.get(call.inlinee)?);
+        let first_line = inlinee.lines(start, call).next()?.map_or(0, |line| line.line_start);
+        let declared_at = first_line.wrapping_add_signed(distance_to_first_line(call)?.wrapping_neg());
+        self.tables.calls.push(InlinedCall { function: self.names.get(call.inlinee)?, declared_at });
         if let Some(Procedure { depths, .. }) = self.tables.procedures.last_mut() {
             depths.resize_with(depths.len().max(depth + 1), Vec::new);
             depths[depth].append(&mut spans);

@@ -30,13 +30,18 @@ pub(crate) struct Procedure<'a> {
     pub depths: Vec<Vec<Span>>,
 }
 
+pub(crate) struct InlinedCall<'a> {
+    pub function: &'a str,
+    /// The line that declares that function.
+    pub declared_at: u32,
+}
+
 pub(crate) struct Pdb<'a> {
     /// By address.
     pub procedures: Vec<Procedure<'a>>,
     /// The public symbols of code, by address.
     pub publics: Vec<(Address, &'a str)>,
-    /// The function of each inlined call.
-    pub calls: Vec<&'a str>,
+    pub calls: Vec<InlinedCall<'a>>,
     pub files: Vec<Arc<str>>,
     pub modules: Vec<String>,
 }
@@ -70,7 +75,7 @@ impl<'a> Pdb<'a> {
 }
 
 impl<'a> Source<'a> for Pdb<'a> {
-    fn frames(&self, address: Address, _detailed: bool) -> Fallible<Vec<Frame>> {
+    fn frames(&self, address: Address, detailed: bool) -> Fallible<Vec<Frame>> {
         let frame = |name: &str, location| Frame {
             function: Some(name.to_owned()),
             location,
@@ -87,9 +92,19 @@ impl<'a> Source<'a> for Pdb<'a> {
         };
         let mut frames = vec![frame(procedure.name, None)];
         for span in procedure.spans_at(address) {
-            match span.call {
-                Some(call) => frames.push(frame(self.calls[call], Some(self.location(span)))),
-                None => frames[0].location = Some(self.location(span)),
+            let location = self.location(span);
+            let declared_at = match span.call.map(|call| &self.calls[call]) {
+                Some(call) => {
+                    frames.push(frame(call.function, None));
+                    call.declared_at
+                }
+                // Only the line of its opening brace is known.
+                None => procedure.depths[0][0].line,
+            };
+            if let Some(frame) = frames.last_mut() {
+                frame.declaration.location =
+                    detailed.then(|| Location { line: declared_at, column: 0, ..location.clone() });
+                frame.location = Some(location);
             }
         }
         frames.reverse();
@@ -97,6 +112,10 @@ impl<'a> Source<'a> for Pdb<'a> {
     }
 
     fn defers_to_symbols(&self) -> bool {
+        false
+    }
+
+    fn has_linkage_names(&self) -> bool {
         false
     }
 
