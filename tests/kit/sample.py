@@ -2,6 +2,7 @@
 
 Runs the function at ENTRY with the argument 1, with each FILE in memory at its ADDRESS. It writes all that ran, in both
 forms that `probelink profile` reads: `branches` for ranges and branches, and `addresses` for single instructions.
+The file `taken` has the source and the target of each branch, in order.
 """
 
 import sys
@@ -54,8 +55,12 @@ def trace(machine: unicorn.Uc, entry: int) -> list[tuple[int, int]]:
     return steps
 
 
+def taken_branches(steps: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    return [(at, following) for (at, size), (following, _) in pairwise(steps) if following != at + size]
+
+
 def ranges_and_branches(steps: list[tuple[int, int]]) -> str:
-    taken = [(at, following) for (at, size), (following, _) in pairwise(steps) if following != at + size]
+    taken = taken_branches(steps)
     firsts = [steps[0][0], *(target for _, target in taken)]
     lasts = [*(source for source, _ in taken), steps[-1][0]]
     lines = []
@@ -70,6 +75,7 @@ def main(processor: str, entry: str, *places: str) -> None:
     load(machine, {int(at): Path(name).read_bytes() for at, name in zip(places[::2], places[1::2], strict=True)})
     steps = trace(machine, int(entry))
     Path("branches").write_text(ranges_and_branches(steps))
+    Path("taken").write_text("".join(f"{source} {target}\n" for source, target in taken_branches(steps)))
     hits = Counter(at for at, _ in steps)
     Path("addresses").write_text("".join(f"{at:#x} {count}\n" for at, count in hits.items()))
 

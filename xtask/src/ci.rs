@@ -129,7 +129,10 @@ impl Step {
                 run(tools::installed("actionlint/bin/actionlint")).inside(repository("")).show()?;
                 let buildifier = run(tools::installed("buildifier/bin/buildifier"));
                 buildifier.words("-mode=check -lint=warn -r").arg(repository("examples/bazel")).show()?;
-                run("rustfmt").words("--check --edition=2024").arg(repository("examples/rust/src/main.rs")).show()?;
+                run("rustfmt")
+                    .words("--check --edition=2024")
+                    .args(["rust", "markdown"].map(|name| repository(&format!("examples/{name}/src/main.rs"))))
+                    .show()?;
                 lint_python()
             }
             Self::LeanPass => check_lean_pass(),

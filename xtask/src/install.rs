@@ -35,6 +35,7 @@ pub const FOR_CI: &[&str] = &[
     "nextest",
     "conda-compilers",
     "buildifier",
+    "samply",
 ];
 
 const DEBIAN_PACKAGES: &str = "clang-14 clang-22 clang-format-22 clang-tidy-22 libclang-rt-22-dev lld-15 lld-16 lld-19 \
@@ -43,7 +44,7 @@ const DEBIAN_PACKAGES: &str = "clang-14 clang-22 clang-format-22 clang-tidy-22 l
     gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user python3-venv time xz-utils binutils-source flex bison mold \
     gcc-arm-linux-gnueabihf gcc-riscv64-linux-gnu gcc-powerpc64le-linux-gnu gcc-s390x-linux-gnu gdb-multiarch patchelf \
     libbpf-dev bpftrace linux-perf ccache sccache gcc-mingw-w64-x86-64-win32 wine wine64 procps unzip bolt-22 \
-    dwz debugedit elfutils debhelper dpkg-dev bazel-bootstrap";
+    dwz debugedit elfutils debhelper dpkg-dev bazel-bootstrap valgrind";
 
 fn debian_packages(packages: &str) -> Result<()> {
     if run("dpkg-query").arg("--status").words(packages).text().is_err() {
@@ -148,6 +149,7 @@ fn part(name: &str, directory: &Path) -> Result<()> {
         "wheel" => python_packages(directory, "wheel==0.45.1"),
         "actionlint" => conda(directory, "actionlint"),
         "buildifier" => conda(directory, "buildifier"),
+        "samply" => conda(directory, "samply"),
         "nextest" => conda(directory, "cargo-nextest"),
         "conda-compilers" => conda(directory, "gcc_linux-64 clang_linux-64"),
         "maturin" => python_packages(directory, "maturin==1.* setuptools wheel"),
@@ -161,7 +163,7 @@ fn part(name: &str, directory: &Path) -> Result<()> {
         "python-lint" => python_packages(directory, "ruff mypy"),
         "dxc" => shader_compiler(directory),
         "sdk" => stand_in_sdk(directory),
-        "memcached" | "libvirt" | "qemu" | "python3.11" | "ruby3.1" | "postgresql-15" | "glib2.0" => {
+        "memcached" | "libvirt" | "qemu" | "python3.11" | "ruby3.1" | "lua5.4" | "postgresql-15" | "glib2.0" => {
             debian_source(name, directory)
         }
         "node" => {

@@ -6,6 +6,7 @@ mod fixture;
 mod installation;
 pub mod manual;
 mod paths;
+pub mod perf;
 mod run;
 mod sample;
 pub mod sites;

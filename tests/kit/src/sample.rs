@@ -8,7 +8,8 @@ use crate::paths::repository;
 use crate::tools;
 use crate::work::Work;
 
-/// Emulates `main(1)` of `image`, which has symbols and calls no library. It writes the files `branches` and `addresses`.
+/// Emulates `main(1)` of `image`, which has symbols and calls no library. It writes the files `branches`, `addresses`
+/// and `taken`.
 pub fn sample(work: &Work, image: &str) {
     let bytes = work.read(image);
     let file = object::File::parse(&*bytes).unwrap();

@@ -83,3 +83,32 @@ fn a_universal_image_needs_its_architecture_named() {
     work.probelink("symbolize -e out 0").refuses(&["--arch"]);
     assert!(work.probelink("symbolize -e out --arch x86_64 (__TEXT,__text)(+0)").ok().starts_with("price\n"));
 }
+
+/// As Debian and Fedora ship debug files, and in the form of DWARF 5.
+#[test]
+#[ignore = "needs reference tools"]
+fn names_and_declarations_follow_the_alternate_file_of_dwz() {
+    let source = "volatile int total;\nstatic inline __attribute__((always_inline)) void add(int n) { total += n; }\n\
+        __attribute__((noinline)) void outer(int n) { add(n); }\nint main(int n) { outer(n + STEP); return 0; }\n";
+    for (flags, place) in [("", "shared.debug"), ("-5", "shared.debug"), ("-M /usr/lib/debug/.dwz/it", "root/.dwz/it")]
+    {
+        let work = Work::default();
+        work.write("main.c", source);
+        work.run("gcc").words("-O2 -g -DSTEP=1 main.c -o one").ok();
+        work.run("gcc").words("-O2 -g -DSTEP=2 main.c -o two").ok();
+        let symbols = work.run("nm").arg("one").ok();
+        let address = symbols.lines().find_map(|line| line.strip_suffix(" T outer")).unwrap();
+        let question = format!("--output-style=JSON -e one 0x{address}");
+        let ask = || work.probelink("symbolize --debug-file-directory root").words(&question).finish();
+        let wanted = ask().stdout;
+        assert!(wanted.contains(r#""FunctionName":"add""#) && wanted.contains(r#""StartLine":2"#), "{wanted}");
+
+        std::fs::create_dir_all(work.path("root/.dwz")).unwrap();
+        work.run("dwz").words(flags).args(["-m", place, "one", "two"]).ok();
+        assert_eq!((ask().stdout, &*ask().stderr), (wanted, ""), "{flags}");
+        work.write(place, work.read("two"));
+        assert!(ask().stderr.contains("does not match"), "{flags}");
+        std::fs::remove_file(work.path(place)).unwrap();
+        assert!(ask().stderr.contains("which is not found"), "{flags}");
+    }
+}

@@ -285,6 +285,12 @@ fn streams_and_symbols_may_be_outside_the_image() {
     work.probelink("check out --require-pseudo-probes").refuses(&["it has no pseudo probes"]);
     assert_eq!(of("out", "--profile-dir streams").ok(), wanted);
     work.probelink("check out --require-pseudo-probes --profile-dir streams").ok();
+    // A folder without the image's id is taken on trust.
+    let id = work.read("streams/image_id");
+    work.write("streams/image_id", "00\n");
+    of("out", "--profile-dir streams").refuses(&["streams is of another link"]);
+    std::fs::remove_file(work.path("streams/image_id")).unwrap();
+    assert_eq!((id.len(), of("out", "--profile-dir streams").ok()), (33, wanted.clone()));
     of("out", "--profile-dir .").refuses(&[". has no file pseudo_probes"]);
 
     work.run("dsymutil-22").arg("out").ok();

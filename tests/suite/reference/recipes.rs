@@ -1,6 +1,7 @@
 //! Runs the commands of `docs/cross-compiling.md` and `docs/profiles.md` as they stand there.
 
-use testkit::{Installation, Work, files_in, repository, sample, tools};
+use testkit::manual::blocks_of;
+use testkit::{Installation, Work, files_in, repository, sample};
 
 use crate::reference::random::profile::entry_counts;
 use crate::{PROBELINK, Product};
@@ -44,44 +45,67 @@ recipes! {
     plug_in: "The ld64 plug-in" makes "shop",
 }
 
-/// Runs the shell blocks under `heading` in `docs/profiles.md`. Between two, the emulator samples `image`.
-fn optimise(heading: &str, image: &str) {
-    let page = std::fs::read_to_string(repository("docs/profiles.md")).unwrap();
-    let section = page.split("\n## ").find(|section| section.starts_with(heading)).unwrap();
-    let blocks: Vec<&str> = section.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
+fn blocks_under(heading: &str) -> Vec<String> {
+    let blocks = blocks_of("docs/profiles.md").into_iter();
+    blocks.filter(|block| block.heading == heading && block.language == "sh").map(|block| block.text).collect()
+}
+
+/// The last command of `script` builds again, and is repeated to show what clang has made of the profile.
+fn entries_after(installation: &Installation, work: &Work, script: &str) -> i64 {
+    let script = format!("{script}{}.ll -S -emit-llvm", script.lines().last().unwrap());
+    installation.run("sh").inside(work.path("")).args(["-ec", &script]).ok();
+    entry_counts(&work.text("faster.ll"))["chain_length"]
+}
+
+#[test]
+#[ignore = "needs reference tools"]
+fn from_a_recording_to_a_rebuild_for_linux() {
     let work = Work::with(files_in(&repository("examples/collatz"), ""));
-    let installation = Installation::of(PROBELINK.as_ref());
-    installation.link(&tools::clang23(), "bin/clang-23");
-    let shell = |script: &str| installation.run("sh").inside(work.path("")).args(["-ec", script]).ok();
-    if let [build, _] = blocks[..] {
-        // The emulator finds `main` in the symbol table.
-        shell(&build.replace("/entry:main", "/debug:symtab,/entry:main"));
-        sample(&work, image);
-        work.write("samples", work.read("addresses"));
-    }
-    // The last command builds again, and is repeated to show what the compiler has made of the profile.
-    let script = blocks.concat();
-    shell(&format!("{script}{}.ll -S -emit-llvm", script.lines().last().unwrap()));
-    let text = work.text("faster.ll");
-    let entries = entry_counts(&text)["chain_length"];
-    assert!(if blocks.len() == 2 { entries == 299 } else { entries > 0 }, "{entries}");
+    let installation = Installation::for_this_machine(PROBELINK.as_ref());
+    assert!(entries_after(&installation, &work, &blocks_under("Linux").concat()) > 0);
     work.probelink("check --require-pseudo-probes faster").ok();
 }
 
 #[test]
 #[ignore = "needs reference tools"]
-fn from_samples_to_a_rebuild_for_linux() {
-    optimise("Linux", "collatz");
+fn rustc_takes_a_profile_by_lines() {
+    let installation = Installation::for_this_machine(PROBELINK.as_ref());
+    installation.run("cp").arg("-R").args(["examples", "docs"].map(repository)).arg(installation.path("")).ok();
+    let script = blocks_under("Rust").concat();
+    let folder = installation.path("examples/markdown");
+    let printed = installation.run("sh").inside(&folder).args(["-ec", &script]).ok();
+    assert!(printed.contains("pulldown_cmark"), "{printed}");
+    // LLVM says so of each call that it inlines for the profile's sake.
+    let again =
+        script.lines().last().unwrap().replace("cargo build --release", "cargo rustc --release -- -Cremark=all");
+    let flags = script.lines().next().unwrap();
+    let said = installation.run("sh").inside(&folder).args(["-ec", &format!("{flags}\n{again}")]).finish().stderr;
+    assert!(said.contains("to match profiling context"), "{}", &said[..said.len().min(2000)]);
+}
+
+/// The emulator stands in for the profiler between the two blocks under `heading`.
+fn optimise_in_emulator(heading: &str, image: &str, recording: &str) {
+    let [build, rebuild] = &blocks_under(heading)[..] else { panic!("{heading}") };
+    let work = Work::with(files_in(&repository("examples/collatz"), ""));
+    let installation = Installation::of(PROBELINK.as_ref());
+    // The emulator finds `main` in the symbol table.
+    let with_symbols = build.replace("/subsystem:console", "/subsystem:console -Xlinker /debug:full,symtab");
+    installation.run("sh").inside(work.path("")).args(["-ec", &with_symbols]).ok();
+    sample(&work, image);
+    work.write(recording, work.read("addresses"));
+    let entries = entries_after(&installation, &work, &format!("{with_symbols}{rebuild}"));
+    // By lines, clang adds 1.
+    assert!((299..=300).contains(&entries), "{entries}");
 }
 
 #[test]
 #[ignore = "needs reference tools"]
 fn from_samples_to_a_rebuild_for_macos() {
-    optimise("macOS", "collatz");
+    optimise_in_emulator("macOS", "collatz", "profile.json.gz");
 }
 
 #[test]
 #[ignore = "needs reference tools"]
 fn from_samples_to_a_rebuild_for_windows() {
-    optimise("Windows", "collatz.exe");
+    optimise_in_emulator("Windows", "collatz.exe", "profile.json.gz");
 }

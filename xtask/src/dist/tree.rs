@@ -128,7 +128,7 @@ impl Tree<'_> {
     fn add_documents(&self) -> Result<()> {
         let copy = || run("cp").arg("-R").inside(repository(""));
         copy().words("README.md CHANGELOG.md LICENSE-MIT LICENSE-APACHE docs").arg(&self.root).text()?;
-        for name in ["shop", "collatz", "lld-host", "phases", "bazel", "debian", "rust", "smoke.py"] {
+        for name in ["shop", "collatz", "lld-host", "phases", "bazel", "debian", "rust", "markdown", "smoke.py"] {
             let example = format!("examples/{name}");
             copy().arg(&example).arg(self.place(&example)?).text()?;
         }

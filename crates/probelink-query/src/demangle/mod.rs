@@ -80,4 +80,15 @@ mod tests {
             assert_eq!(demangle(mangled), readable);
         }
     }
+
+    #[test]
+    fn a_name_past_a_limit_stays_mangled() {
+        let doubling: String = (0..30).map(|number| format!("1AIS{number}_S{number}_E")).collect();
+        let endless = ["_ZN1AcvT_IS1_EEv".to_owned(), format!("_Z1f1A1A{}", doubling.repeat(40))];
+        let deep = [format!("_Z1f{}i", "P".repeat(100_000)), format!("_ZN{}E", "1a".repeat(100_000))];
+        for name in deep.iter().chain(&endless) {
+            assert!(demangle(name).len() < 1 << 17 || demangle(name) == *name);
+        }
+        assert!(deep.iter().all(|name| demangle(name) == *name));
+    }
 }

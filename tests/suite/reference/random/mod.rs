@@ -14,6 +14,7 @@ mod observer;
 pub mod profile;
 mod program;
 pub mod pseudo;
+mod recordings;
 
 use fastrand::Rng;
 use program::{FILES, Program};

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use object::{Object, ObjectSymbol};
 use testkit::Linker::{Ld64, Lld, Zig};
+use testkit::perf::{Recording, branches_of};
 use testkit::{Run, Target, Work, sample, seeds};
 
 use super::some_of;
@@ -131,6 +132,127 @@ fn random_profiles_are_those_of_llvm_profgen() {
                 let is_right = finished.stdout == wanted || has_namesakes && finished.stderr.contains("left out");
                 assert!(is_right, "{case}: {}", finished.stderr);
             }
+        }
+    }
+}
+
+/// Writes `perf.data` of the last emulated run of `out`, and has perf confirm its branches.
+fn record_branches(work: &Work, slide: u64) {
+    let taken = branches_of(&work.text("taken"));
+    let mut recording = Recording::new(&work.read("out"), "/elsewhere/out", slide);
+    recording.add(&taken);
+    work.write("perf.data", recording.as_file());
+    work.write("pipe.data", recording.as_pipe());
+    let printed = work.run("perf").words("script -F brstack").ok();
+    let in_order = printed.lines().flat_map(|stack| stack.split_whitespace().rev());
+    let wanted = taken.iter().map(|[from, to]| format!("{:#x}/{:#x}/", from + slide, to + slide));
+    assert!(
+        in_order.clone().count() == taken.len() && in_order.zip(wanted).all(|(it, wanted)| it.starts_with(&wanted))
+    );
+}
+
+#[test]
+#[ignore = "needs reference tools"]
+fn branch_stacks_give_the_profile_of_llvm_profgen_by_probes_and_by_lines() {
+    for seed in seeds(6) {
+        let random = &mut Rng::with_seed(seed);
+        let work = Work::default();
+        write_program(&work, random);
+        for marks in ["-fpseudo-probe-for-profiling", "-fdebug-info-for-profiling", ""] {
+            let target = Target(random.choice(["elf", "elf", "elf-arm64"]).unwrap());
+            let flags = format!("-g -fno-exceptions {marks} {}", random.choice(["-O1", "-O2", "-Os", "-O3"]).unwrap());
+            let link = some_of(random, &["--build-id", "--gc-sections", "-zseparate-code"]);
+            let case = format!("seed {seed}: {} {flags}, {link}", target.0);
+            target.compiler().inside(work.path("")).words(&flags).words("main.cpp other.cpp").ok();
+            work.probelink("link --linker ld.lld-22 -- -e main -o out main.o other.o").words(&link).ok();
+            sample(&work, "out");
+            record_branches(&work, random.u64(..3) << 32);
+
+            let profgen = || work.run("llvm-profgen-22").words("--binary=out --perfdata=perf.data");
+            profgen().words("--format=text --output=theirs").ok();
+            profgen().words("--skip-symbolization --output=offsets").ok();
+            for samples in ["perf.data", "pipe.data", "offsets"] {
+                let (ours, theirs) = (work.probelink("profile out -o -").arg(samples).ok(), work.text("theirs"));
+                assert!(
+                    ours == theirs,
+                    "{case}, {samples}: {:?}",
+                    ours.lines().zip(theirs.lines()).find(|(a, b)| a != b)
+                );
+            }
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs reference tools"]
+fn wrong_samples_get_a_refusal_or_the_right_profile() {
+    for seed in seeds(6) {
+        let random = &mut Rng::with_seed(seed);
+        let work = Work::default();
+        let marks = random.choice(["-fpseudo-probe-for-profiling", ""]).unwrap();
+        let link = some_of(random, &["--build-id", "--image-base=0x1000"]);
+        let build = |random: &mut Rng| {
+            write_program(&work, random);
+            Target("elf").compiler().inside(work.path("")).words("-g -O2 main.cpp other.cpp").words(marks).ok();
+            work.probelink("link --linker ld.lld-22 -- -e main -o out main.o other.o").words(&link).ok();
+            sample(&work, "out");
+        };
+        build(random);
+        record_branches(&work, 0);
+        for name in ["addresses", "branches"] {
+            work.write(&format!("old-{name}"), work.read(name));
+        }
+        build(random);
+        let wanted = work.probelink("profile out addresses -o -").ok();
+        let in_decimal = |line: &str| {
+            let (address, count) = line.split_once(' ').unwrap();
+            format!("{} {count}\n", u64::from_str_radix(&address[2..], 16).unwrap())
+        };
+        work.write("decimal", work.text("addresses").lines().map(in_decimal).collect::<String>());
+        assert_eq!(work.probelink("profile out decimal -o -").ok(), wanted, "seed {seed}");
+
+        let base = if link.contains("image-base") { 0x1000 } else { 0x20_0000 };
+        let slid = [1, 16, 0x100, 0x1000].map(|slide| format!("addresses --load-address {}", base - slide));
+        for samples in ["old-addresses", "old-branches", "perf.data"].into_iter().chain(slid.iter().map(|it| &**it)) {
+            let finished = work.probelink("profile out -o profile").words(samples).finish();
+            let is_refused = finished.code == Some(1) && !work.path("profile").exists();
+            assert!(is_refused, "seed {seed}, {samples}: {finished:?}");
+        }
+    }
+}
+
+/// ELF's profile is judged by llvm-profgen above, and is of the same code.
+#[test]
+#[ignore = "needs reference tools"]
+fn clang_takes_a_profile_by_lines_from_each_format() {
+    for (target, flags, link) in [
+        ("x86_64", "-g", "ld64.lld-22 -- -arch x86_64 -platform_version macos 11 11 -o out"),
+        ("arm64", "-g", "ld64.lld-22 -- -arch arm64 -platform_version macos 11 11 -o out"),
+        ("coff", "-g -gdwarf", "lld-link-22 -- /debug:dwarf /entry:main /subsystem:console /out:out"),
+        ("coff", "-g -gcodeview", "lld-link-22 -- /debug:full,symtab /entry:main /subsystem:console /out:out"),
+    ] {
+        let work = Work::with([testkit::repository("examples/collatz/collatz.c")]);
+        let compile = || Target(target).compiler().inside(work.path("")).words(flags).words("-O2 collatz.c");
+        compile().words("-fdebug-compilation-dir").arg(work.path("")).ok();
+        work.probelink("link --linker").words(link).arg("collatz.o").ok();
+        sample(&work, "out");
+        for samples in ["branches", "addresses"] {
+            let case = format!("{target} {flags} {samples}");
+            work.probelink("profile out -o ours").arg(samples).ok();
+            // `step` is called 3 lines below the start of its caller, and has only one line.
+            let profile = work.text("ours");
+            assert!(profile.starts_with("chain_length:") && profile.contains("\n 3: step:"), "{case}: {profile}");
+            assert!(
+                profile.split("step:").nth(1).unwrap().lines().nth(1).unwrap().starts_with("  0: "),
+                "{case}: {profile}"
+            );
+            let rebuilt =
+                compile().words("-fprofile-sample-use=ours -Rpass=sample-profile -S -emit-llvm -o ir").finish();
+            assert!(
+                rebuilt.stderr.contains("'step' inlined into 'chain_length' to match profiling"),
+                "{case}: {rebuilt:?}"
+            );
+            assert!(entry_counts(&work.text("ir"))["chain_length"] >= 299, "{case}");
         }
     }
 }

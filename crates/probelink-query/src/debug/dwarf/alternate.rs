@@ -35,7 +35,9 @@ impl<'a> AlternateLink<'a> {
     }
 
     pub fn leads_to(&self, file: &object::File) -> Fallible<bool> {
-        Ok(file.build_id()? == Some(self.id) || standard_link(file)?.is_some_and(|own| own.id == self.id))
+        // The files that share an alternate one have its checksum too, but with a path.
+        let names_itself = |own: AlternateLink| own.id == self.id && own.path.as_os_str().is_empty();
+        Ok(file.build_id()? == Some(self.id) || standard_link(file)?.is_some_and(names_itself))
     }
 
     /// Where it may be. `from` has the link, and `folders` stand for the system's folder of debug files.
