@@ -99,7 +99,7 @@ fn lint_go() -> Result<()> {
 pub enum Step {
     /// probelink.h is what the Rust says
     Header,
-    /// The linters of C, Go, Starlark and Python
+    /// The linters of C, Go, Lua, Starlark and Python
     Lint,
     /// The pass does not depend on what only the driver needs
     LeanPass,
@@ -133,6 +133,7 @@ impl Step {
                     .words("--check --edition=2024")
                     .args(["rust", "markdown"].map(|name| repository(&format!("examples/{name}/src/main.rs"))))
                     .show()?;
+                run("luacheck").arg("--std=lua54").arg(repository("xtask/src/bench/lua")).show()?;
                 lint_python()
             }
             Self::LeanPass => check_lean_pass(),

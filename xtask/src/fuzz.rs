@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use object::{Object, ObjectSection};
+use testkit::perf::Recording;
 use testkit::{Fixture, Linker, Target, Work, files_in, name_of, repository, run};
 
 use crate::workspace::{built, cargo};
@@ -51,6 +52,13 @@ fn unrepaired_images() -> Result<Vec<Vec<u8>>> {
     Ok(images)
 }
 
+/// A file and a pipe, with branch stacks.
+fn perf_recordings() -> Result<Vec<Vec<u8>>> {
+    let mut recording = Recording::new(&unrepaired_images()?[0], "/image", 0x10000);
+    recording.add(&[[0x1810, 0x1820], [0x1830, 0x1800], [0x1810, 0x1820]]);
+    Ok(vec![recording.as_file(), recording.as_pipe()])
+}
+
 fn shaders() -> Result<Vec<Vec<u8>>> {
     let directory = repository("tests/shaders/built");
     let mut files = read_all(files_in(&directory, ".dxil"))?;
@@ -75,6 +83,7 @@ fn seeds(target: &str) -> Result<Vec<Vec<u8>>> {
         "image" => [fixture_files()?, images()?, shaders()?].concat(),
         "shader" => [shaders()?, read_all(Fixture::named("thin-lto").inputs(Target("arm64")))?].concat(),
         "repair" => unrepaired_images()?,
+        "samples" => perf_recordings()?,
         "dof" => sections(&images()?, "__dof_shop"),
         "pseudo" => sections(&fixture_files()?, "__probes"),
         _ => Vec::new(),

@@ -44,7 +44,7 @@ const DEBIAN_PACKAGES: &str = "clang-14 clang-22 clang-format-22 clang-tidy-22 l
     gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user python3-venv time xz-utils binutils-source flex bison mold \
     gcc-arm-linux-gnueabihf gcc-riscv64-linux-gnu gcc-powerpc64le-linux-gnu gcc-s390x-linux-gnu gdb-multiarch patchelf \
     libbpf-dev bpftrace linux-perf ccache sccache gcc-mingw-w64-x86-64-win32 wine wine64 procps unzip bolt-22 \
-    dwz debugedit elfutils debhelper dpkg-dev bazel-bootstrap valgrind";
+    dwz debugedit elfutils debhelper dpkg-dev bazel-bootstrap valgrind lua-check";
 
 fn debian_packages(packages: &str) -> Result<()> {
     if run("dpkg-query").arg("--status").words(packages).text().is_err() {

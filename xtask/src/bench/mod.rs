@@ -2,6 +2,7 @@
 
 mod generate;
 mod measure;
+mod profiles;
 mod tracing;
 
 use std::fs;
@@ -315,6 +316,13 @@ const ROWS: &[Row] = &[
     ("50,000 addresses, ELF: against llvm-symbolizer", Bench::symbolizing_elf),
     ("50,000 addresses, PDB: against llvm-symbolizer", Bench::symbolizing_pdb),
     ("A profile of googletest: against llvm-profgen", Bench::profiling),
+    ("100 MB of branch stacks: against llvm-profgen", |bench, name| {
+        profiles::branch_stacks(name, bench.rounds.div_ceil(11))
+    }),
+    ("Lua, rebuilt from a recording: against the plain build", |bench, name| profiles::lua(name, bench.rounds)),
+    ("Markdown in Rust, rebuilt from a recording: against the plain build", |bench, name| {
+        profiles::rust(name, bench.rounds)
+    }),
     ("Mechanism, signing in lld's place: against leaving it to lld", Bench::signing),
     ("Mechanism, no map from ld.lld: against a map", Bench::sparing_the_map),
     ("Mechanism, reading objects while the linker runs: against afterwards", Bench::reading_ahead),
@@ -330,7 +338,7 @@ const ROWS: &[Row] = &[
 
 pub fn run_all(filter: &str, rounds: usize) -> Result<()> {
     install::parts(&["zig", "clang23", "skia", "ld64", "tcl", "tcl-thin", "gtest", "gtest-elf"])?;
-    install::parts(&["sdk", "rust-macos", "zigbuild", "memcached", "wild"])?;
+    install::parts(&["sdk", "rust-macos", "zigbuild", "memcached", "wild", "lua5.4"])?;
     dist::build()?;
     println!("{HEADINGS}");
     let mut chosen = ROWS.iter().filter(|(name, _)| filter.split('|').any(|part| name.contains(part)));
