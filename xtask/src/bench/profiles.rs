@@ -10,7 +10,7 @@ use crate::bench::measure::{compare, compare_cpu_time};
 use crate::workspace::built;
 
 const LUA_SOURCES: &str = "-DLUA_USE_POSIX src/*.c -lm";
-const LUA_TRAINING: &str = "recorded.lua 2000";
+const LUA_TRAINING: &str = "recorded.lua 6000";
 const LONG_RECORDING_SIZE: usize = 100_000_000;
 
 /// A folder with probelink and clang on the PATH.
