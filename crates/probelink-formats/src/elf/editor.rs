@@ -270,7 +270,7 @@ impl<'a> ImageEditor<'a> {
 
     /// What to write into an empty file. Nothing large is copied.
     ///
-    /// It fails if the kernel would load [another program](crate::elf::loaded) from that file than from the image.
+    /// It fails if the kernel would load another program from that file than from the image.
     pub fn finish(mut self) -> Result<Edits<'a>> {
         if !self.is_changed() {
             return Ok(self.image.into());

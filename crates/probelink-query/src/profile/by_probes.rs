@@ -59,7 +59,7 @@ struct Builder<'b, 'a> {
 }
 
 fn place_of(index: ProbeIndex, discriminator: u64) -> Place {
-    Place { number: index.0.into(), discriminator }
+    Place { number: index.0, discriminator }
 }
 
 impl<'b, 'a> Builder<'b, 'a> {

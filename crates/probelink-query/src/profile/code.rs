@@ -48,8 +48,21 @@ fn starts_in_macho<'a>(file: &MachOFile<'a, impl MachHeader>, base: Address) -> 
     Ok(starts)
 }
 
-/// Where pieces start, in order, each with any symbol.
-fn boundaries<'a>(image: &Loaded<'a>, file: &object::File<'a>) -> Fallible<Vec<(Address, Option<&'a [u8]>)>> {
+/// Where a piece starts.
+#[derive(Clone, Copy)]
+struct Boundary<'a> {
+    address: Address,
+    symbol: Option<&'a [u8]>,
+}
+
+impl Boundary<'_> {
+    fn unnamed(address: Address) -> Self {
+        Self { address, symbol: None }
+    }
+}
+
+/// In the order of their addresses.
+fn boundaries<'a>(image: &Loaded<'a>, file: &object::File<'a>) -> Fallible<Vec<Boundary<'a>>> {
     let mut boundaries = Vec::new();
     let mut end_of_last = Address(0);
     // Of several symbols for one address, the largest is the last.
@@ -57,9 +70,9 @@ fn boundaries<'a>(image: &Loaded<'a>, file: &object::File<'a>) -> Fallible<Vec<(
     for symbol in symbols.chunk_by(|one, next| one.address == next.address).filter_map(<[_]>::last) {
         // A label inside a function starts nothing.
         if symbol.address >= end_of_last {
-            boundaries.push((symbol.address, Some(symbol.name)));
+            boundaries.push(Boundary { address: symbol.address, symbol: Some(symbol.name) });
             end_of_last = Address(symbol.address.0.saturating_add(symbol.size));
-            boundaries.push((end_of_last, None));
+            boundaries.push(Boundary::unnamed(end_of_last));
         }
     }
     // Mach-O has no sizes, but lists the functions whose symbols are gone.
@@ -69,9 +82,9 @@ fn boundaries<'a>(image: &Loaded<'a>, file: &object::File<'a>) -> Fallible<Vec<(
         object::File::MachO64(file) => starts_in_macho(file, image.base())?,
         _ => Vec::new(),
     };
-    boundaries.extend(unnamed.into_iter().map(|start| (start, None)));
-    boundaries.sort_by_key(|(address, symbol)| (*address, symbol.is_none()));
-    boundaries.dedup_by_key(|(address, _)| *address);
+    boundaries.extend(unnamed.into_iter().map(Boundary::unnamed));
+    boundaries.sort_by_key(|boundary| (boundary.address, boundary.symbol.is_none()));
+    boundaries.dedup_by_key(|boundary| boundary.address);
     Ok(boundaries)
 }
 
@@ -85,13 +98,13 @@ impl<'a> Code<'a> {
             let data = if has_bytes { section.data()? } else { &[] };
             let name = section.name()?;
             let is_stub = name.contains("plt") || file.format() == BinaryFormat::MachO && name.contains("stub");
-            let position_of = |limit| boundaries.partition_point(|(address, _)| *address < limit);
+            let position_of = |limit| boundaries.partition_point(|boundary| boundary.address < limit);
             let mut inside = boundaries[position_of(start)..position_of(end)].to_vec();
-            if inside.first().is_none_or(|(first, _)| *first != start) {
-                inside.insert(0, (start, None));
+            if inside.first().is_none_or(|first| first.address != start) {
+                inside.insert(0, Boundary::unnamed(start));
             }
-            let ends = inside.iter().skip(1).map(|(address, _)| *address).chain([end]);
-            for (&(first, symbol), last) in inside.iter().zip(ends) {
+            let ends = inside.iter().skip(1).map(|boundary| boundary.address).chain([end]);
+            for (&Boundary { address: first, symbol }, last) in inside.iter().zip(ends) {
                 let bytes = data.get((first.0 - start.0) as usize..(last.0 - start.0) as usize);
                 pieces.push(Piece { addresses: first..last, symbol, is_stub, bytes, instructions: OnceLock::new() });
             }
