@@ -46,7 +46,7 @@ int report(void) {
         STAP_PROBE(app, stop);
     }
     printf("%x %x %x %x ", SUM(data), SUM(zeros), SUM(own_data), SUM(own_zeros));
-    printf("%x %x %x\n", SUM(table), SUM(state), sum(relocated[zeros[0]], 2));
+    printf("%x %x %x\n", SUM(table), SUM(state), sum(relocated[(int)zeros[0]], 2));
     return 0;
 }
 

@@ -29,11 +29,15 @@ fn without_version(name: &str) -> &str {
     name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '-' || c == '.')
 }
 
+fn without_variant(name: &str) -> &str {
+    VARIANTS.iter().find_map(|variant| name.strip_suffix(variant)).unwrap_or(name)
+}
+
 impl<'n> CompilerName<'n> {
     /// None if `name` is no compiler's.
     pub fn parse(name: &'n str) -> Option<Self> {
-        let name = without_version(name);
-        let name = without_version(VARIANTS.iter().find_map(|variant| name.strip_suffix(variant)).unwrap_or(name));
+        // The version comes before the variant in `gcc-12-win32`, and after it in `clang-mp-17`.
+        let name = without_variant(without_version(without_variant(name)));
         DRIVERS.into_iter().find_map(|driver| match name.strip_suffix(driver)? {
             "" => Some(Self { target: "", driver }),
             before => Some(Self { target: before.strip_suffix('-')?, driver }),
