@@ -152,7 +152,6 @@ fn paths_and_commands_have_the_habits_of_windows() {
     let many = vec!["--no-undefined"; 2130];
     for command in [
         link().arg(with_drive(&work.path("sub dir/é.o"))).args(["-o", &output]),
-        link().args(["-LSub Dir", "-lé", "--gc-sections", "--no-gc-sections", "--icf=all", "-o", "sub dir/out"]),
         link().arg("@inputs.rsp"),
         link().args(many).args(["MAIN.O", "-o", "sub dir\\out"]),
     ] {
@@ -162,6 +161,11 @@ fn paths_and_commands_have_the_habits_of_windows() {
         assert_eq!(files_in(&work.path("sub dir"), "").len(), 3, "{case}");
         work.write("sub dir/out", "the old image");
     }
+    // Notes that only the linker's search finds are repaired in lld's default layout.
+    let of_library = "-lé --icf=all -o";
+    work.probelink("link --linker ./ld.lld -- -e main -pie").arg("-Lsub dir").words(of_library).arg("native").ok();
+    ok(link().arg("-LSub Dir").words(of_library).arg("sub dir/out"));
+    assert!(work.read("sub dir/out") == work.read("native"));
     ok(link().args(["main.o", "-Map=map", "-o", "sub dir\\out"]));
     assert!(!work.text("map").contains(".probelink-"));
     let failed = finish(link().args(["main.o", "--require-defined=missing", "-o", "sub dir\\failed"]));

@@ -150,9 +150,8 @@ fn what_bare_cargo_has_linked_is_not_fresh() {
     }
     assert!(ours("test --doc"));
 
+    // A script that hides its linker gets the pass after its link.
     work.script("silent", "case \"$*\" in *-###*) exit 1; esac; exec cc \"$@\"");
-    let build =
-        run(PROBELINK).words("cargo rustc --bin app --").arg(format!("-Clinker={}", work.path("silent").display()));
-    let finished = without_outer_cargo(build).inside(work.path("start")).finish();
-    assert!(finished.code == Some(101) && finished.stderr.contains("lacked the pass"), "{finished:?}");
+    let build = run(PROBELINK).words("cargo rustc --bin app --");
+    assert!(has_pass(build.arg(format!("-Clinker={}", work.path("silent").display())), ""));
 }
