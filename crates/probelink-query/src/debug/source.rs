@@ -22,6 +22,11 @@ pub(crate) trait Source<'a>: Send + Sync + UnwindSafe + RefUnwindSafe {
         Ok(Vec::new())
     }
 
+    /// The same, with the lines from which a profile counts as its declarations. Those may be estimates.
+    fn frames_for_profile(&self, address: Address) -> Fallible<Vec<Frame>> {
+        self.frames(address, true)
+    }
+
     /// Whether the symbol table has a better name for the outermost frame.
     fn defers_to_symbols(&self) -> bool {
         true

@@ -82,7 +82,7 @@ impl<'b, 'a> Builder<'b, 'a> {
     /// Outermost first. It is empty if the debug information has no function there.
     fn frames(&self, address: Address) -> Fallible<Vec<Frame>> {
         let mut frames = Vec::new();
-        for frame in self.debug.frames(address, true)?.iter().rev() {
+        for frame in self.debug.frames_for_profile(address)?.iter().rev() {
             let Some(name) = frame.function.as_ref().filter(|name| !name.is_empty()) else { break };
             let (line, bits) = frame.location.as_ref().map_or((0, 0), |it| (it.line, it.discriminator));
             if !self.is_flow_sensitive && is_pseudo_probe(bits) {

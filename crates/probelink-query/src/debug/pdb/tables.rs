@@ -75,7 +75,16 @@ impl<'a> Pdb<'a> {
 }
 
 impl<'a> Source<'a> for Pdb<'a> {
-    fn frames(&self, address: Address, detailed: bool) -> Fallible<Vec<Frame>> {
+    /// Like llvm-symbolizer, it gives no declarations, which a PDB has only in part.
+    fn frames(&self, address: Address, _detailed: bool) -> Fallible<Vec<Frame>> {
+        let mut frames = self.frames_for_profile(address)?;
+        for frame in &mut frames {
+            frame.declaration.location = None;
+        }
+        Ok(frames)
+    }
+
+    fn frames_for_profile(&self, address: Address) -> Fallible<Vec<Frame>> {
         let frame = |name: &str, location| Frame {
             function: Some(name.to_owned()),
             location,
@@ -102,8 +111,7 @@ impl<'a> Source<'a> for Pdb<'a> {
                 None => procedure.depths[0][0].line,
             };
             if let Some(frame) = frames.last_mut() {
-                frame.declaration.location =
-                    detailed.then(|| Location { line: declared_at, column: 0, ..location.clone() });
+                frame.declaration.location = Some(Location { line: declared_at, column: 0, ..location.clone() });
                 frame.location = Some(location);
             }
         }
