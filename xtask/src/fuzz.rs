@@ -46,7 +46,9 @@ fn unrepaired_images() -> Result<Vec<Vec<u8>>> {
     for (section, linker) in [(".probes", "lld"), (".bss", "lld"), (".data", "mold")] {
         let build = work.run("clang-22").words("-O1 -fPIC -shared -nostdlib -ffunction-sections -DDATA=3 -DZEROS=1");
         let build = build.words(&format!("-DGO_SECTION=\"{section}\" -DSTOP_SECTION=\"{section}\" -fuse-ld={linker}"));
-        build.words("-Wl,--gc-sections,-q layout.c -o image").text()?;
+        // mold 1.10 aborts if it is to keep these relocations.
+        let relocations = if linker == "lld" { "-Wl,--emit-relocs" } else { "" };
+        build.words(relocations).words("-Wl,--gc-sections layout.c -o image").text()?;
         images.push(work.read("image"));
     }
     Ok(images)
