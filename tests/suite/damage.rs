@@ -110,7 +110,8 @@ fn damaged_pdbs() {
 fn what_fuzzing_found_stays_fixed() {
     let work = Work::default();
     for path in files_in(&repository("fuzz/seeds"), ".found") {
-        let commands = [&FOR_OBJECTS[..], &FOR_IMAGES, &["dtrace -h -s file -o header"]].concat();
+        let others = ["dtrace -h -s file -o header", "profile /bin/sh file -o profile"];
+        let commands = [&FOR_OBJECTS[..], &FOR_IMAGES, &others].concat();
         survives(&work, &commands, &std::fs::read(&path).unwrap(), &path.to_string_lossy());
     }
 }

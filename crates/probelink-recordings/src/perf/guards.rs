@@ -1,8 +1,10 @@
-//! What the library for perf's container takes on trust: sizes in the header, and that a pipe ends after a whole record.
+//! What the library for perf's container takes on trust: sizes in the header and of build ids, and that a pipe ends after a whole record.
 
 use std::io::{self, Read, Seek, SeekFrom};
 
 use linux_perf_data::Feature;
+use linux_perf_data::linux_perf_event_reader::constants::PERF_RECORD_MISC_MMAP_BUILD_ID;
+use linux_perf_data::linux_perf_event_reader::{RawEventRecord, RecordType};
 
 use crate::error::Error;
 use crate::perf::fields::{Fields, damaged};
@@ -12,6 +14,7 @@ const MAGIC_OF_BIG_ENDIAN: &[u8] = b"2ELIFREP";
 const FILE_HEADER_SIZE: u64 = 104;
 const PIPE_HEADER_SIZE: u64 = 16;
 const RECORD_HEADER_SIZE: u64 = 8;
+const MIN_ATTRIBUTES_SIZE: u64 = 64;
 /// An offset and a size.
 const SECTION_SIZE: u64 = 16;
 /// The records with which a pipe starts, in place of a file's header.
@@ -61,8 +64,11 @@ pub fn check_file(input: &mut (impl Read + Seek)) -> Result<(), Error> {
     };
     let header = read_section(0, FILE_HEADER_SIZE)?;
     let is_big_endian = header.starts_with(MAGIC_OF_BIG_ENDIAN);
-    // After the magic come two sizes.
-    let mut fields = Fields { bytes: &header[24..], is_big_endian };
+    let mut fields = Fields { bytes: &header[MAGIC.len()..], is_big_endian };
+    let _size_of_header = fields.u64()?;
+    if fields.u64()? < MIN_ATTRIBUTES_SIZE {
+        return Err(damaged("its events have no room for their attributes"));
+    }
     let mut ends = [0; 3];
     for end in &mut ends {
         *end = fields.u64()?.saturating_add(fields.u64()?);
@@ -126,4 +132,15 @@ impl<R: Read> Read for WholeRecords<R> {
             _ => error,
         })
     }
+}
+
+/// The library panics if a mapping's build id is longer than its field.
+pub fn check_build_id(record: &RawEventRecord) -> Result<(), Error> {
+    const PLACE_OF_SIZE: usize = 32;
+    const MAX_SIZE: u8 = 20;
+    let has_id = record.record_type == RecordType::MMAP2 && record.misc & PERF_RECORD_MISC_MMAP_BUILD_ID != 0;
+    if has_id && record.data.as_slice().get(PLACE_OF_SIZE).is_some_and(|&size| size > MAX_SIZE) {
+        return Err(damaged("a build id is too long"));
+    }
+    Ok(())
 }

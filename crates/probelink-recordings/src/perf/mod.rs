@@ -31,6 +31,7 @@ fn follow(record: &RawEventRecord, tally: &mut Tally) -> Result<(), Error> {
         let mapping = Mapping { start: Address(start), end: Address(start.saturating_add(length)), place };
         tally.processes.map(ProcessId(process), mapping);
     };
+    guards::check_build_id(record)?;
     match record.parse().map_err(damaged)? {
         EventRecord::Mmap(it) => {
             let file = MappedFile { path: it.path.as_slice().into(), build_id: None, inode: None };
