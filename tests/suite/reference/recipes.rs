@@ -8,15 +8,13 @@ use crate::{PROBELINK, Product};
 
 /// Runs the shell block under `heading` in a copy of the example, and checks the image that it makes.
 fn follow(heading: &str, image: &str) {
-    let page = std::fs::read_to_string(repository("docs/cross-compiling.md")).unwrap();
-    let block =
-        |heading: &str| page.split(&format!("\n## {heading}\n")).nth(1)?.split("```sh\n").nth(1)?.split("```").next();
+    let blocks = blocks_under("docs/cross-compiling.md", heading);
     let work = Work::with(files_in(&repository("examples/shop"), ""));
     let installation = Installation::of(PROBELINK.as_ref());
     let plugin = std::env::current_exe().unwrap().with_file_name("libprobelink_plugin.so");
     installation.link(&plugin, "lib/libprobelink_plugin.so");
     let shell = installation.run("sh").inside(work.path("")).env("PREFIX", installation.path(""));
-    shell.args(["-ec", block(heading).unwrap()]).ok();
+    shell.args(["-ec", &blocks[0]]).ok();
     work.probelink("check").arg(image).ok();
     assert!(work.sites(image).iter().any(|site| site.replace("__", "-").starts_with("shop:order-placed probe")));
 }
@@ -45,8 +43,8 @@ recipes! {
     plug_in: "The ld64 plug-in" makes "shop",
 }
 
-fn blocks_under(heading: &str) -> Vec<String> {
-    let blocks = blocks_of("docs/profiles.md").into_iter();
+fn blocks_under(page: &str, heading: &str) -> Vec<String> {
+    let blocks = blocks_of(page).into_iter();
     blocks.filter(|block| block.heading == heading && block.language == "sh").map(|block| block.text).collect()
 }
 
@@ -62,7 +60,7 @@ fn entries_after(installation: &Installation, work: &Work, script: &str) -> i64 
 fn from_a_recording_to_a_rebuild_for_linux() {
     let work = Work::with(files_in(&repository("examples/collatz"), ""));
     let installation = Installation::for_this_machine(PROBELINK.as_ref());
-    assert!(entries_after(&installation, &work, &blocks_under("Linux").concat()) > 0);
+    assert!(entries_after(&installation, &work, &blocks_under("docs/profiles.md", "Linux").concat()) > 0);
     work.probelink("check --require-pseudo-probes faster").ok();
 }
 
@@ -71,7 +69,7 @@ fn from_a_recording_to_a_rebuild_for_linux() {
 fn rustc_takes_a_profile_by_lines() {
     let installation = Installation::for_this_machine(PROBELINK.as_ref());
     installation.run("cp").arg("-R").args(["examples", "docs"].map(repository)).arg(installation.path("")).ok();
-    let script = blocks_under("Rust").concat();
+    let script = blocks_under("docs/profiles.md", "Rust").concat();
     let folder = installation.path("examples/markdown");
     let printed = installation.run("sh").inside(&folder).args(["-ec", &script]).ok();
     assert!(printed.contains("pulldown_cmark"), "{printed}");
@@ -85,7 +83,7 @@ fn rustc_takes_a_profile_by_lines() {
 
 /// The emulator stands in for the profiler between the two blocks under `heading`.
 fn optimise_in_emulator(heading: &str, image: &str, recording: &str) {
-    let [build, rebuild] = &blocks_under(heading)[..] else { panic!("{heading}") };
+    let [build, rebuild] = &blocks_under("docs/profiles.md", heading)[..] else { panic!("{heading}") };
     let work = Work::with(files_in(&repository("examples/collatz"), ""));
     let installation = Installation::of(PROBELINK.as_ref());
     // The emulator finds `main` in the symbol table.
